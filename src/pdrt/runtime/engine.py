@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdrt import analysis, plugins
-from pdrt.errors import Error, InputError, OutOfMemoryError, UnsupportedError
+from pdrt.errors import Error, InputError, unexpected, wrapping_unexpected
 from pdrt.formats import Program
 from pdrt.ops.sizes import WrongGuess
 from pdrt.runtime.executable import Executable
@@ -80,10 +79,10 @@ class Engine:
         try:
             with session:
                 return self._run(session, arrays, lods or [[]] * len(arrays), to_host)
-        except MemoryError as error:
-            if isinstance(error, Error):
-                raise
-            raise OutOfMemoryError(f"The model ran out of memory: {error}. Use a smaller input.") from error
+        except Error:
+            raise
+        except Exception as error:
+            raise unexpected(f"Running {self.program.label}", error) from error
         finally:
             self._sessions.append(session)
 
@@ -145,7 +144,7 @@ class Engine:
             raise
 
     def _compile(self, levels: tuple[int, ...], wrong_guesses: frozenset[Any]) -> Variant:
-        with COMPILING, _refusing(self.program.label):
+        with COMPILING, wrapping_unexpected(f"Compiling {self.program.label}"):
             if known := self._variants.get(levels):
                 if known.wrong_guesses >= wrong_guesses:
                     return known
@@ -167,24 +166,6 @@ class Engine:
             variant = Variant(executable, argument.output_lod_levels, wrong_guesses)
             self._variants = dict(list(self._variants.items())[1 - _VARIANTS_KEPT :]) | {levels: variant}
             return variant
-
-
-@contextmanager
-def _refusing(label: str) -> Iterator[None]:
-    """A damaged model can pass every op's own checks, and still have sizes or types that no later step foresees."""
-    try:
-        yield
-    except Error:
-        raise
-    except MemoryError as error:
-        raise OutOfMemoryError(
-            f"There is not enough memory to compile {label}. Free some, or raise the cap."
-        ) from error
-    except Exception as error:
-        raise UnsupportedError(
-            f"{label} cannot be compiled ({type(error).__name__}: {error}). If Paddle runs this model, report it, "
-            "and meanwhile try Config.switch_ir_optim(False) and Config.disable_compiled_kernels()."
-        ) from error
 
 
 def _unshared(array: np.ndarray, inputs: list[Any], outputs: list[Any]) -> np.ndarray:

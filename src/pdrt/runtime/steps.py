@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pdrt.errors import Error, InputError, OutOfMemoryError
+from pdrt.errors import Error, InputError, unexpected
 from pdrt.graph import Node
 from pdrt.graph.dims import is_static
 from pdrt.plugins import CompiledSegment, Session
@@ -54,12 +54,12 @@ class KernelStep(Step):
     def run(self, frame: Frame, session: Session, plan: dict[str, Any]) -> Sequence[Any]:
         try:
             result = self._kernel(*[frame[slot] for slot in self.inputs], **plan)
-        except MemoryError as error:
-            raise OutOfMemoryError(f"{self.origin} ran out of memory: {error}. Use a smaller input.") from error
-        except (ValueError, IndexError, TypeError, ArithmeticError, AttributeError) as error:
-            if isinstance(error, Error) and not isinstance(error, InputError):
-                raise
+        except InputError as error:
             raise InputError(f"{self.origin}: {error}") from error
+        except Error:
+            raise
+        except Exception as error:
+            raise unexpected(f"The {self.op} kernel of {self.origin}", error) from error
         if isinstance(result, list):
             return result
         return (self._asarray(result) if self._gives_tensor else result,)  # NumPy gives scalars for rank 0
