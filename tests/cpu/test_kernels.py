@@ -279,31 +279,6 @@ def test_winograd_matches_the_plain_convolution(size, level, seed):
     assert "winograd_input" in runner.kernels
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("spread", [0, 6])
-def test_paired_products_stay_accurate_whatever_the_scales(spread, seed):
-    """Channels whose activations and weights differ in size by opposite factors, as folded batch norm leaves them."""
-    random = np.random.default_rng(seed)
-    depth, columns = 256 + seed, pick(random, [160, 250, 333])
-    by_input, by_column = (10 ** random.uniform(-spread, spread, size) for size in (depth, columns))
-    w = (random.standard_normal((depth, columns)) / by_input[:, None] * by_column).astype(np.float32)
-    w[7], w[:, 3] = 0, 0
-    x = (
-        np.maximum(random.standard_normal((45, depth)), 0)
-        * by_input
-        * 10 ** random.uniform(-2 * spread, 2 * spread, (45, 1))
-    )
-    x[1], x[2, :2], x[3, 7], x[4, 0] = 0, x[2].max() * by_input[:2] / by_input.max() * 1e4, 1e25, np.nan
-    x = x.astype(np.float32)
-    graph = graph_of(lambda b, x: b.matmul(x, b.constant(w)), [(1, "m", depth)])
-    runner = Compiled(graph, "avx512" if "avx512" in LEVELS else pytest.skip("x86 only"), at_end=seed != 1)
-    got, want = runner(x[None])[0][0], x.astype(np.float64) @ w
-    assert "gemm_paired" in runner.kernels
-    assert np.isnan(got[4]).all() and not got[1].any() and not np.delete(got[:, 3], 4).any()
-    error, size = (np.delete(np.abs(each / by_column), 4, axis=0).max(1) for each in (got - want, want))
-    assert (error <= 5e-6 * size).all()
-
-
 @pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_integer_expressions_and_copies_are_exact(dtype, level):
@@ -375,9 +350,10 @@ def test_bfloat16_layers_match_their_emulation(kind, seed):
 
 @pytest.mark.parametrize("family", ["conv", "depthwise", "pooling", "resizing", "shared_rows", "batched_product"])
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_a_poisoned_sample_reaches_no_other(family, poison):
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_poisoned_sample_reaches_no_other(family, poison, level):
     build, shapes = FAMILIES[family](np.random.default_rng(5))
-    runner, random = Compiled(optimised(graph_of(build, shapes)), LEVELS[0]), np.random.default_rng(0)
+    runner, random = Compiled(optimised(graph_of(build, shapes)), level), np.random.default_rng(0)
     sizes = {"n": 3}
     arrays = [
         random.standard_normal([sizes.get(s, 13) if isinstance(s, str) else s for s in each], np.float32)
@@ -399,9 +375,10 @@ def test_an_empty_batch_gives_empty_results(family):
 
 
 @pytest.mark.parametrize("family", ["conv", "shared_rows", "reduction", "recurrence"])
-def test_answers_do_not_depend_on_the_thread_count(family):
+@pytest.mark.parametrize("level", LEVELS)
+def test_answers_do_not_depend_on_the_thread_count(family, level):
     build, shapes = FAMILIES[family](np.random.default_rng(2))
     random = np.random.default_rng(0)
     arrays = [random.standard_normal([19 if isinstance(s, str) else s for s in each], np.float32) for each in shapes]
-    one, four = (Compiled(optimised(graph_of(build, shapes)), LEVELS[0], threads)(*arrays) for threads in (1, 4))
+    one, four = (Compiled(optimised(graph_of(build, shapes)), level, threads)(*arrays) for threads in (1, 4))
     assert_close(four, one, 0)

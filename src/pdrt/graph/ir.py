@@ -62,6 +62,8 @@ class Node:
     """Program graph: the op as its file had it, so that it can be written back whole."""
     on_host: bool = False
     """Core graph, after placement: the node runs on NumPy although the backend has a device."""
+    tolerates_fast_sums: bool = False
+    """Core graph: see `pdrt.passes.core.fast_sums`."""
 
     def __post_init__(self) -> None:
         for value in self.outputs:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from pdrt.graph import Graph
+from pdrt.passes.core.fast_sums import allow_fast_sums
 from pdrt.passes.core.fusion import fuse_elementwise
 from pdrt.passes.core.linear import fold_linear
 from pdrt.passes.core.regions import hoist_invariants, trim_regions
@@ -18,6 +19,7 @@ OPTIMISATIONS: dict[str, Callable[[Graph], bool]] = {
     "simplify_pass": simplify,
     "fold_linear_pass": fold_linear,
     "hoist_invariants_pass": hoist_invariants,
+    "allow_fast_sums_pass": allow_fast_sums,
     "fuse_elementwise_pass": fuse_elementwise,
     "expand_conv_transpose_pass": expand_conv_transpose,
     "unify_sizes_pass": unify_sizes,

@@ -1,6 +1,7 @@
 """Turns each connected run of elementwise ops into one expression: alone, or as the epilogue of the layer before it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pdrt.graph import Graph, Node, Value
 from pdrt.ops import OPS
@@ -32,7 +33,7 @@ def fuse_elementwise(graph: Graph) -> bool:
             operands.remove(layer.outputs[0])
             epilogue = _expression(members, [layer.outputs[0], *operands])
             inputs, attrs = [*[*layer.inputs, None][:3], *operands], layer.attrs | {"epilogue": epilogue}
-            fused[root] = Node(layer.op, inputs, root.outputs, attrs, origin=layer.origin)
+            fused[root] = replace(layer, inputs=inputs, outputs=root.outputs, attrs=attrs)
             absorbed.add(layer)
         else:
             attrs = {"expression": _expression(members, operands)}

@@ -53,6 +53,8 @@ def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | None:
     y = g.conv(
         x, g.constant(filters, name=w.name), *map(repeated, vectors), epilogue=node.attrs.get("epilogue", ()), **attrs
     )
+    if y.producer:
+        y.producer.tolerates_fast_sums = node.tolerates_fast_sums
     cells, rank = y.shape[1:-1], len(strides)
     y = g.reshape(y, shape=(batch, *cells, groups, *strides, channels // groups))
     interleaved = (axis for index in range(1, rank + 1) for axis in (index, rank + 1 + index))

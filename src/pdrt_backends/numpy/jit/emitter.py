@@ -360,6 +360,14 @@ class Emitter:
             vector = combine(vector, self.shuffle(vector, vector, [lane ^ distance for lane in range(vector.lanes)]))
         return vector
 
+    def sum_neighbours(self, vectors: Sequence[Reg], count: int) -> list[Reg]:
+        """The sum of each `count` lanes, in order. Lanes past the last sum repeat earlier ones."""
+        evens, odds = range(0, 2 * self.lanes, 2), range(1, 2 * self.lanes, 2)
+        for _ in range(count.bit_length() - 1):
+            pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+            vectors = [self.shuffle(*pair, evens) + self.shuffle(*pair, odds) for pair in pairs]
+        return list(vectors)
+
 
 def dot(coordinates: Sequence[Int], strides: Sequence[Int]) -> Int:
     return sum(coordinate * stride for coordinate, stride in zip(coordinates, strides))

@@ -33,7 +33,7 @@ def _is_supported_product(node: Node) -> bool:
 def _matmul(memory: Selection, node: Node) -> Iterator[Launch]:
     (a, b), rows, epilogue = node.operands[:2], row_count(node.outputs[0]), epilogue_of(memory, node, True)
     if b.constant is not None and _has_constant_weights(node):
-        yield from products_with(memory, rows, memory.rows(a).locally(), b.constant, epilogue)
+        yield from products_with(memory, node, memory.rows(a).locally(), b.constant, epilogue)
         return
     (start, pitch), (depth, columns) = memory.rows(b), b.shape[-2:]
     tile = choose_tile(memory.target, columns if is_static(columns) else None)
@@ -59,7 +59,7 @@ def _conv(memory: Selection, node: Node) -> Iterator[Launch]:
     weights = w.constant.reshape(-1, groups, outputs // groups).transpose(1, 0, 2)
     left, epilogue = memory.rows(x), epilogue_of(memory, node, True)
     if is_pointwise(node):
-        yield from products_with(memory, row_count(result), left.locally(), weights[0], epilogue)
+        yield from products_with(memory, node, left.locally(), weights[0], epilogue)
         return
     joins_taps = groups == 1 and attrs["dilations"][-1] == 1 and taps[-1] > 1
     if joins_taps and depth < _FEW_CHANNELS and is_static(pads) and node.op == "conv":

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.graph import Node
 from pdrt.graph.dims import Shape, Size, ceil_divide
+from pdrt.passes.core.fast_sums import may_sum_fast
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg, dot
 from pdrt_backends.numpy.jit.kernels import dot_products, pairing
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
 from pdrt_backends.numpy.jit.kernels.panels import Right, pack
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Stream, Work
-from pdrt_backends.numpy.jit.selection import Selection, strides_of
+from pdrt_backends.numpy.jit.selection import Selection, row_count, strides_of
 
 _TILES_IN_BLOCK = 32
 _FLOATS_IN_LINE = 16
@@ -66,10 +68,11 @@ def product(
 
 
 def products_with(
-    memory: Selection, rows: Size, left: Rows, weights: np.ndarray, epilogue: Epilogue
+    memory: Selection, layer: Node, left: Rows, weights: np.ndarray, epilogue: Epilogue
 ) -> Iterator[Launch]:
     """`left` times constant weights of shape (depth, columns), by whichever way is faster here."""
-    if pairing.pays(memory, rows, weights):
+    rows = row_count(layer.outputs[0])
+    if pairing.pays(memory, rows, weights) and may_sum_fast(layer):
         balancing, left, right = pairing.prepare(memory, rows, left, weights)
         yield balancing
     else:
@@ -124,7 +127,7 @@ class _Gemm:
         self.inline = (
             isinstance(right.depth, int)
             and right.depth * self.taps <= _SHALLOW
-            and not self.blocked
+            and not (self.blocked or self.tile.paired)
             and epilogue.cycles < 8
         )
         self.sums = k.stack("float", (self.block_rows * self.blocked + self.tile.rows) * self.width)
@@ -288,25 +291,19 @@ class _Gemm:
         offsets = range(0, ceil_divide(len(panel.counts), fold) * k.lanes, k.lanes)
         spans = [(column + offset, panel.columns - offset) for offset in offsets]
         stores = [self.epilogue.at(first_row, *span) for span in spans]
-        excesses = [0 if excess is None else excess.load(*span) for span in spans]
+        excesses = [excess and excess.load(*span) for span in spans]
         gains = [self.right.gains and self.right.gains.load(*span) for span in spans]
 
         def finish(totals: list[Reg], row: Int) -> None:
-            for _ in range(fold.bit_length() - 1):
-                totals = [_sum_of_neighbours(k, *pair) for pair in zip(totals[::2], [*totals[1::2], totals[-1]])]
+            totals = k.sum_neighbours(totals, fold)
             if self.tile.paired:
-                tail = self.left[first_row + row] + 3 * self.right.depth
-                crossed, scale = tail.broadcast(0), tail.broadcast(1)
-                totals = [
-                    (total - surplus - crossed) * scale * gain for total, surplus, gain in zip(totals, excesses, gains)
-                ]
+                sums = pairing.unpaired(self.left[first_row + row], panel.start, self.right.depth, totals, excesses)
+                totals = [total * gain for total, gain in zip(sums, gains)]
             for store, total, surplus in zip(stores, totals, excesses):
                 if self.left.start.element == "i8":
-                    total = (total.convert("bitcast", "i32") - surplus).convert("sitofp", "float")
+                    total = (total.convert("bitcast", "i32") - (0 if surplus is None else surplus)).convert(
+                        "sitofp", "float"
+                    )
                 store(total, row)
 
         return finish
-
-
-def _sum_of_neighbours(k: Emitter, low: Reg, high: Reg) -> Reg:
-    return k.shuffle(low, high, range(0, 2 * k.lanes, 2)) + k.shuffle(low, high, range(1, 2 * k.lanes, 2))

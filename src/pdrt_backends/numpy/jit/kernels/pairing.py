@@ -6,8 +6,8 @@ The last two terms are summed once for each row and for each column, so two addi
 Pairing two thirds of the depth fills both kinds of unit.
 
 Adding an activation to a weight loses digits unless they are of a size. So the weights are balanced along both axes at
-load, and each row of activations is scaled to match as it arrives. The error then follows the size of the row's
-products as a whole, where a plain sum's follows that of each.
+load, and each row of activations is scaled to match as it arrives. `pdrt.passes.core.fast_sums` says when
+that is enough.
 """
 
 import math
@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 
 from pdrt.graph.dims import Size, ceil_divide
+from pdrt.passes.core.fast_sums import LOUDEST_INPUT, inverse_sizes
 from pdrt.runtime.memory import typical
-from pdrt_backends.numpy.jit.emitter import Emitter
+from pdrt_backends.numpy.jit.emitter import Emitter, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.panels import Right, Tile, lay_out
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
@@ -37,15 +38,11 @@ def pays(memory: Selection, rows: Size, weights: np.ndarray) -> bool:
         return False
     depth, vectors = len(weights), weights.shape[1] / memory.target.lanes
     saved = depth * (vectors - 4 * (math.ceil(vectors) - vectors)) / 2 * _SHARE_SAVED
-    return saved > _MARGIN * (_balancing_cycles(depth) + 2 * vectors) and bool(np.isfinite(weights).all())
+    return saved > _MARGIN * (_balancing_cycles(depth) + 2 * vectors)
 
 
 def _balancing_cycles(depth: int) -> int:
     return 24 + depth // 5
-
-
-def _inverse(sizes: np.ndarray) -> np.ndarray:
-    return np.divide(1, sizes, out=np.zeros_like(sizes), where=np.abs(sizes) > 1e-37)
 
 
 def prepare(memory: Selection, rows: Size, left: Rows, weights: np.ndarray) -> tuple[Launch, Rows, Right]:
@@ -53,12 +50,12 @@ def prepare(memory: Selection, rows: Size, left: Rows, weights: np.ndarray) -> t
     (depth, columns), lanes = weights.shape, memory.target.lanes
     steps, sizes, index = ceil_divide(depth, 3), np.abs(weights), np.arange(depth)
     by_column = np.einsum("kn,k->n", sizes, np.full(depth, 1 / depth, np.float32))
-    by_input = np.einsum("kn,n->k", sizes, _inverse(by_column) / columns)
+    by_input = np.einsum("kn,n->k", sizes, inverse_sizes(by_column) / columns)
     # Activations are often all positive. Mixed signs keep the sum of x0*x1, and so the rounding, small.
     by_input[index * 0.6180339887 % 1 < 0.5] *= -1
     balanced = np.zeros((3 * steps, columns), np.float32)
-    np.multiply(weights, _inverse(by_column), out=balanced[:depth])
-    balanced[:depth] *= _inverse(by_input)[:, None]
+    np.multiply(weights, inverse_sizes(by_column), out=balanced[:depth])
+    balanced[:depth] *= inverse_sizes(by_input)[:, None]
     excess = np.einsum("kn,kn->n", balanced[0::3], balanced[1::3], dtype=np.float64)
     start = lay_out(memory, balanced.reshape(1, steps, 3, columns, 1), _TILE.vectors * lanes, lanes)
     right = Right(start, steps, columns, _TILE, excess=memory.constant(excess), gains=memory.constant(by_column))
@@ -72,6 +69,7 @@ def prepare(memory: Selection, rows: Size, left: Rows, weights: np.ndarray) -> t
 def balance(k: Emitter, work: Work, x: Rows, out: Rows, gains: Any, partners: Any, depth: int) -> None:
     """A row becomes its scaled elements, zeros up to a multiple of three, the sum of x0*x1, and the scale.
 
+    A row that must be summed plainly is not scaled, and has a negative scale to say so.
     `partners` has the gain of the next element where an element starts a pair, and zero elsewhere.
     """
     for row in k.loop(work.start, work.stop):
@@ -79,15 +77,33 @@ def balance(k: Emitter, work: Work, x: Rows, out: Rows, gains: Any, partners: An
         for offset, count in k.vectors(depth, sizes):
             size = absolute(source.load(offset, count) * gains.load(offset, count))
             sizes[:] = [sizes[0] + size, k.larger(size, sizes[1])]
+        total, peak = k.lane(k.across(sizes[0], operator.add)), k.lane(k.across(sizes[1], k.larger))
         # Near the root mean square, with no square that could overflow.
-        mean, peak = k.across(sizes[0], operator.add) * (0.4 / depth), k.across(sizes[1], k.larger)
-        scale = math.prod(k.call("float", "llvm.sqrt", k.lane(each)) for each in (mean, peak))
-        inverse, crossed = 1 / k.larger(1e-37, scale), [k.constant(0)]
+        scale = math.prod(k.call("float", "llvm.sqrt", each) for each in (total * (0.4 / depth), peak))
+        is_even = (peak <= total * LOUDEST_INPUT) & (total < math.inf)
+        inverse, crossed = k.splat(k.select(is_even, 1 / k.larger(1e-37, scale), 1)), [k.constant(0)]
+        scale = k.select(is_even, scale, -1)
         for offset, count in k.vectors(depth - 1, crossed):
             value = source.load(offset, count) * gains.load(offset, count) * inverse
             target.store(value, offset, count)
             partner = source.load(offset + 1, count) * partners.load(offset, count) * inverse
             crossed[0] = k.fma(value, partner, crossed[0])
-        last = source[depth - 1] * gains[depth - 1] * inverse
+        last = source[depth - 1] * gains[depth - 1] * k.lane(inverse)
         for index, value in enumerate([last, *[0] * (-depth % 3), k.lane(k.across(crossed[0], operator.add)), scale]):
             target[depth - 1 + index] = value
+
+
+def unpaired(row: Pointer, panel: Pointer, steps: int, sums: list[Reg], excesses: list[Reg]) -> list[Reg]:
+    """The products of a balanced row and a panel, from their paired `sums` or, where those will not do, anew."""
+    k, tail, vectors = row.k, row + 3 * steps, len(sums)
+    products = [(total - excess - tail.broadcast(0)) * tail.broadcast(1) for total, excess in zip(sums, excesses)]
+    with k.when(tail[1] < 0, products):
+        plain = [k.constant(0)] * (3 * vectors)
+        for step in k.loop(0, steps, carry=plain):
+            inputs, weights = row + 3 * step, panel + step * (3 * vectors * k.lanes)
+            plain[:] = [
+                k.fma(inputs.broadcast(index // vectors), weights.load(index * k.lanes), total)
+                for index, total in enumerate(plain)
+            ]
+        products[:] = [first + second + third for first, second, third in (plain[at::vectors] for at in range(vectors))]
+    return products
