@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdrt.errors import InputError
-from pdrt.preprocessing import pictures
+from pdrt.preprocessing import pictures, resizing
 
 SizeRule = Callable[[int, int], tuple[int, int]]
 """The new height and width, from the old."""
@@ -22,7 +22,7 @@ class Resize:
     with_pillow: bool = False
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        resize = pictures.resize_with_pillow if self.with_pillow else pictures.resize
+        resize = resizing.resize_with_pillow if self.with_pillow else resizing.resize
         return resize(pixels, *self.size(*pixels.shape[:2]), self.interpolation)
 
 

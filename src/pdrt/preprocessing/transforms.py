@@ -8,8 +8,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pdrt.preprocessing.pictures import CHANNELS, INTERPOLATIONS
+from pdrt.preprocessing.pictures import CHANNELS
 from pdrt.preprocessing.recipe import CropCentre, Normalize, Pad, Recipe, Resize
+from pdrt.preprocessing.resizing import INTERPOLATIONS
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _OPENCV_CODES = {"0": "nearest", "1": "linear", "2": "cubic", "3": "area", "4": "lanczos4"}
