@@ -9,11 +9,12 @@ WHITE = np.full((100, 250, 3), 255, np.uint8)
 
 @pytest.fixture
 def recipe_of(tmp_path):
-    def read(transforms):
+    def read(transforms, model_name=None):
         key = (
             "Preprocess: [{}]" if "type:" in transforms.replace("_type", "") else "PreProcess: {{transform_ops: [{}]}}"
         )
-        (tmp_path / "inference.yml").write_text(key.format(transforms))
+        named = f"Global: {{model_name: {model_name}}}\n" if model_name else ""
+        (tmp_path / "inference.yml").write_text(named + key.format(transforms))
         return Description(tmp_path / "inference.yml").recipe()
 
     return read
@@ -28,6 +29,7 @@ def recipe_of(tmp_path):
         ("DetResizeForTest: null", (736, 1856)),
         ("DetResizeForTest: {resize_long: 960}", (384, 1024)),
         ("DetResizeForTest: {limit_side_len: 960, limit_type: max}", (96, 256)),
+        ("DetResizeForTest: {max_side_limit: 1000}", (384, 992)),
         ("DetResizeForTest: {image_shape: [64, 32], keep_ratio: true}", (64, 160)),
         ("RecResizeImg: {image_shape: [3, 48, 320]}", (48, 320)),
         ("RecResizeImg: {image_shape: [3, 48, 100]}", (48, 120)),
@@ -41,6 +43,53 @@ def test_each_toolkits_sizes_are_followed(recipe_of, transforms, size):
     recipe = recipe_of(transforms)
     recipe.channels_first = True
     assert recipe.prepare(WHITE).batch.shape == (1, 3, *size)
+
+
+@pytest.mark.parametrize(
+    ("model_name", "transforms", "old", "new"),
+    [
+        ("PP-OCRv6_tiny_det", "DetResizeForTest: null", (32, 960), (32, 960)),
+        ("PP-OCRv6_tiny_det", "DetResizeForTest: null", (300, 4000), (64, 960)),
+        ("PP-OCRv5_mobile_det", "DetResizeForTest: {resize_long: 960}", (100, 250), (96, 256)),
+        ("PP-OCRv5_mobile_det", "DetResizeForTest: {limit_side_len: 64, limit_type: max}", (100, 250), (96, 256)),
+        ("PP-OCRv4_mobile_seal_det", "DetResizeForTest: {resize_long: 736}", (100, 250), (736, 1856)),
+        ("PP-OCRv4_mobile_seal_det", "DetResizeForTest: {resize_long: 736}", (32, 960), (128, 4000)),
+        ("my_detector", "DetResizeForTest: {limit_side_len: 64, limit_type: max}", (100, 250), (32, 64)),
+        ("SLANet", "ResizeTableImage: {max_len: 52}", (100, 250), (21, 52)),
+        (None, "ResizeTableImage: {max_len: 52}", (100, 250), (20, 52)),
+        ("SLANet", "PaddingTableImage: {size: [300, 400]}", (100, 250), (300, 300)),
+        ("PicoDet-S", "{type: Resize, target_size: [80, 90]}, {type: PadStride}", (100, 250), (96, 96)),
+    ],
+)
+def test_a_file_that_names_its_model_gets_paddlexs_sizes(recipe_of, model_name, transforms, old, new):
+    assert recipe_of(transforms, model_name).prepare(np.zeros((*old, 3), np.uint8)).batch.shape == (1, *new, 3)
+
+
+def test_paddlex_has_its_own_fill_normalisation_and_embedder_filter(recipe_of):
+    steps = "{type: Pad, size: 300}, {type: NormalizeImage, is_scale: false, norm_type: none, mean: 5, std: 2}"
+    assert recipe_of(steps, "PicoDet-S").prepare(WHITE).batch.flat[[0, -1]].tolist() == [125, 61.25]
+    embedder = recipe_of("ResizeImage: {size: 1, backend: pil, interpolation: nearest}", "PP-ShiTuV2_rec")
+    assert embedder.prepare(np.uint8([[[0], [100]]])).batch.item() == 50
+
+
+def test_a_tiny_page_is_padded_with_black_and_not_stretched(recipe_of):
+    page = recipe_of("DetResizeForTest: null", "PP-OCRv6_tiny_det").prepare(WHITE[:10, :20]).batch[0]
+    np.testing.assert_array_equal(page, np.pad(WHITE[:10, :20], [(0, 22), (0, 12), (0, 0)]))
+
+
+@pytest.mark.parametrize(
+    ("model_name", "target", "row", "factors"),
+    [
+        (None, [3, 4], [33, 120, 107, 250], [0.75, 0.75]),
+        (None, [5, 6], [0, 140, 120, 64, 133, 237], [1.25, 1.25]),  # 6.25 rounds to 6, so the long side fits.
+        ("FasterRCNN-ResNet50", [3, 4], [25, 140, 90, 234], [0.75, 0.8]),
+    ],
+)
+def test_keep_ratio_resizes_by_a_factor_except_in_paddlex(recipe_of, model_name, target, row, factors):
+    recipe = recipe_of(f"{{type: Resize, target_size: {target}, keep_ratio: true, interp: 1}}", model_name)
+    batch, geometry = recipe.prepare(np.uint8([[0, 200, 40, 120, 250]] * 4)[..., None])
+    assert batch[0, 0, :, 0].tolist() == row
+    assert (geometry.im_shape.tolist(), geometry.scale_factor.tolist()) == (target, factors)
 
 
 @pytest.mark.parametrize(

@@ -19,13 +19,11 @@ from pdrt.formats import Program
 from pdrt.model import LoDTensor
 from pdrt.preprocessing import Description, Recipe, find_description, read_picture
 from pdrt.preprocessing.pictures import CHANNELS
-from pdrt.preprocessing.recipe import Normalize, Resize, Step
+from pdrt.preprocessing.recipe import Geometry, Normalize, Resize, Step
 from pdrt.preprocessing.transforms import number
 
 _ARRAY_MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
 _PICTURE_OPTIONS = ("size", "channels", "mean", "std")
-_GEOMETRY_INPUTS = ("im_shape", "scale_factor")
-"""PaddleDetection's names for the resized height and width, and for their ratios to the original's."""
 
 
 def lod_key(name: str, level: int) -> str:
@@ -84,7 +82,7 @@ class InputReader:
             elif loaded is not None:
                 given = {name or self._next_input(path, feed): loaded}
             else:
-                name = name or self._next_input(path, {*feed, *_GEOMETRY_INPUTS})
+                name = name or self._next_input(path, {*feed, *Geometry._fields})
                 batch, geometry = self._from_picture(path, name)
                 given = {name: batch}
             if twice := sorted(given.keys() & feed.keys()):
@@ -133,11 +131,10 @@ class InputReader:
                 "does not take a picture."
             )
         recipe = self._recipe(path, declared.shape)
-        pixels = read_picture(path, recipe.channels)
-        batch, resized = recipe.prepare(pixels)
-        geometry = dict(zip(_GEOMETRY_INPUTS, (np.array([resized]), np.divide([resized], pixels.shape[:2]))))
-        wanted = {key: self._declared[key].dtype for key in geometry if key in self._declared}
-        return batch.astype(declared.dtype, copy=False), {key: geometry[key].astype(wanted[key]) for key in wanted}
+        batch, geometry = recipe.prepare(read_picture(path, recipe.channels))
+        wanted = {key: self._declared[key].dtype for key in geometry._fields if key in self._declared}
+        told = {key: getattr(geometry, key)[None].astype(dtype) for key, dtype in wanted.items()}
+        return batch.astype(declared.dtype, copy=False), told
 
     def _recipe(self, path: Path, shape: Sequence[Any]) -> Recipe:
         args = self._args

@@ -11,7 +11,7 @@ import yaml
 
 from pdrt.errors import ConfigError
 from pdrt.preprocessing.recipe import Recipe
-from pdrt.preprocessing.transforms import TRANSFORMS
+from pdrt.preprocessing.transforms import TRANSFORMS, paddlex_transforms
 
 FILE_NAMES = ("inference.yml", "inference.yaml", "infer_cfg.yml")
 MAX_BYTES = 4 << 20
@@ -42,16 +42,18 @@ class Description:
         """None if the file says nothing of pictures."""
         with self._reading("its list of transforms"):
             transforms = self._transforms()
+        model_name = self._at("Global", "model_name")  # PaddleX loads only files that have one.
+        known = paddlex_transforms(model_name) if isinstance(model_name, str) else TRANSFORMS
         recipe = Recipe()  # The toolkits read RGB unless a DecodeImage says otherwise.
         for name, keys in transforms:
             if name == "KeepKeys" or name.endswith("Encode"):  # These are for training labels.
                 continue
             with self._reading(f"its transform {name!r}"):
-                if name not in TRANSFORMS:
+                if name not in known:
                     raise ValueError("pdrt does not have it")
                 if not all(_is_flat(value if isinstance(value, list) else [value]) for value in keys.values()):
                     raise ValueError("a value is nested")
-                TRANSFORMS[name](recipe, **keys)
+                known[name](recipe, **keys)
         return recipe if transforms else None
 
     def class_labels(self) -> list[str]:

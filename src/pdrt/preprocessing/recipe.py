@@ -15,6 +15,10 @@ SizeRule = Callable[[int, int], tuple[int, int]]
 """The new height and width, from the old."""
 
 
+def scaled(height: int, width: int, factor: float, whole: Callable[[float], int] = round) -> tuple[int, int]:
+    return max(whole(height * factor), 1), max(whole(width * factor), 1)
+
+
 @dataclass
 class Resize:
     size: SizeRule
@@ -24,6 +28,19 @@ class Resize:
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         resize = resizing.resize_with_pillow if self.with_pillow else resizing.resize
         return resize(pixels, *self.size(*pixels.shape[:2]), self.interpolation)
+
+
+@dataclass
+class Rescale:
+    """Resizes both sides by one factor, which comes from the old height and width."""
+
+    factor: Callable[[int, int], float]
+    interpolation: str
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        height, width = pixels.shape[:2]
+        factor = self.factor(height, width)
+        return resizing.resize(pixels, *scaled(height, width, factor), self.interpolation, factor)
 
 
 @dataclass
@@ -48,6 +65,8 @@ class Pad:
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         height, width, channels = pixels.shape
         size = tuple(map(max, self.size(height, width), (height, width)))
+        if size == (height, width):
+            return pixels
         pictures.check_size(size[0], size[1], "The padded picture")
         padded = np.full((*size, channels), _per_channel(self.fill, pixels, "fill"), np.float32)
         padded[:height, :width] = pixels
@@ -67,14 +86,22 @@ class Normalize:
         return (pixels * np.float32(self.scale) - mean) / std
 
 
-Step = Resize | CropCentre | Pad | Normalize
+Step = Resize | Rescale | CropCentre | Pad | Normalize
+
+
+class Geometry(NamedTuple):
+    """What a detector is told of the resizing, under PaddleDetection's names for those inputs."""
+
+    im_shape: np.ndarray
+    """The height and width before any padding."""
+    scale_factor: np.ndarray
+    """How much the height and the width were enlarged."""
 
 
 class Prepared(NamedTuple):
     batch: np.ndarray
     """float32, with one picture."""
-    resized: tuple[int, int]
-    """The height and width before any padding."""
+    geometry: Geometry
 
 
 @dataclass
@@ -84,13 +111,15 @@ class Recipe:
     channels_first: bool = False
 
     def prepare(self, pixels: np.ndarray) -> Prepared:
-        resized = pixels.shape[:2]
+        size, factors = np.array(pixels.shape[:2]), np.ones(2)
         for step in self.steps:
+            old = pixels.shape[:2]
             pixels = step(pixels)
-            if isinstance(step, Resize):
-                resized = pixels.shape[:2]
+            if isinstance(step, Resize | Rescale):
+                size = np.array(pixels.shape[:2])
+                factors *= step.factor(*old) if isinstance(step, Rescale) else size / old
         arranged = pixels.transpose(2, 0, 1) if self.channels_first else pixels
-        return Prepared(np.ascontiguousarray(arranged[None], np.float32), resized)
+        return Prepared(np.ascontiguousarray(arranged[None], np.float32), Geometry(size, factors))
 
 
 def _per_channel(values: Sequence[float], pixels: np.ndarray, what: str) -> np.ndarray:

@@ -9,15 +9,21 @@ _RADII = {"linear": 1, "cubic": 2, "lanczos4": 4}
 INTERPOLATIONS = ("nearest", "area", *_RADII)
 
 
-def resize(pixels: np.ndarray, height: int, width: int, interpolation: str) -> np.ndarray:
-    """As OpenCV does, since Paddle's models were trained on that. Pillow's filters blur when they shrink."""
+def resize(pixels: np.ndarray, height: int, width: int, interpolation: str, factor: float | None = None) -> np.ndarray:
+    """As OpenCV does, since Paddle's models were trained on that. Pillow's filters blur when they shrink.
+
+    With a `factor`, samples lie 1 / factor apart, even if the size was rounded.
+    """
     check_size(height, width, "The resized picture")
+    if (height, width) == pixels.shape[:2]:
+        return pixels
     resized = pixels
-    if interpolation == "area" and (height > pixels.shape[0] or width > pixels.shape[1]):
+    factors = (factor, factor) if factor else (height / pixels.shape[0], width / pixels.shape[1])
+    if interpolation == "area" and max(factors) > 1:
         interpolation = "area of two"  # OpenCV's rule for both axes, if either grows
     # The axis that shrinks most goes first, so that the half-done picture is no larger than either end.
-    for axis, size in sorted(enumerate((height, width)), key=lambda each: each[1] / pixels.shape[each[0]]):
-        sources, weights = _taps(pixels.shape[axis], size, interpolation)
+    for axis, size in sorted(enumerate((height, width)), key=lambda each: factors[each[0]]):
+        sources, weights = _taps(pixels.shape[axis], size, factors[axis], interpolation)
         spread = (-1, 1, 1) if axis == 0 else (1, -1, 1)
         terms = (resized.take(source, axis) * weight.reshape(spread) for source, weight in zip(sources.T, weights.T))
         resized = sum(terms, np.zeros((), np.float32))
@@ -32,17 +38,17 @@ def resize_with_pillow(pixels: np.ndarray, height: int, width: int, interpolatio
     return np.stack([np.asarray(plane) for plane in planes], axis=-1)
 
 
-def _taps(old: int, new: int, interpolation: str) -> tuple[np.ndarray, np.ndarray]:
+def _taps(old: int, new: int, factor: float, interpolation: str) -> tuple[np.ndarray, np.ndarray]:
     """For each new pixel, the old ones that it mixes and their weights."""
-    step = old / new
+    step = 1 / factor
     starts = np.arange(new)[:, None] * step
     if interpolation == "nearest":
         sources, weights = np.floor(starts), np.ones((new, 1))
     elif interpolation == "area":
         sources = np.floor(starts) + np.arange(np.ceil(step) + 1)
-        weights = (np.minimum(sources + 1, starts + step) - np.maximum(sources, starts)).clip(0)
+        weights = (np.minimum(sources + 1, starts + step) - np.maximum(sources, starts)).clip(0) * (sources < old)
     elif interpolation == "area of two":
-        second = (np.arange(1, new + 1)[:, None] - (np.floor(starts) + 1) / step).clip(0) % 1
+        second = (np.arange(1, new + 1)[:, None] - (np.floor(starts) + 1) * factor).astype(np.float32).clip(0) % 1
         sources, weights = np.floor(starts) + np.arange(2), np.hstack([1 - second, second])
     else:
         radius, centres = _RADII[interpolation], starts + step / 2 - 0.5

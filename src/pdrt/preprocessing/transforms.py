@@ -1,21 +1,27 @@
 """What each transform of PaddleOCR, PaddleClas, PaddleX and PaddleDetection adds to a Recipe.
 
 Each function takes the recipe and the transform's own keys. A key that it does not know is an error, since ignoring
-one could change the input silently.
+one could change the input silently. The exceptions are the keys that PaddleX itself ignores.
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from pdrt.preprocessing.pictures import CHANNELS
-from pdrt.preprocessing.recipe import CropCentre, Normalize, Pad, Recipe, Resize
+from pdrt.preprocessing.recipe import CropCentre, Normalize, Pad, Recipe, Rescale, Resize, scaled
 from pdrt.preprocessing.resizing import INTERPOLATIONS
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _OPENCV_CODES = {"0": "nearest", "1": "linear", "2": "cubic", "3": "area", "4": "lanczos4"}
 _OTHER_SPELLINGS = {"bilinear": "linear", "bicubic": "cubic", "box": "area", "lanczos": "lanczos4"}
-_MAX_LINE_WIDTH = 3200
+_MAX_LINE_WIDTH, _MAX_PAGE_SIDE = 3200, 4000
+_TEXT_DETECTORS = re.compile(r"PP-OCRv\d+_[a-z]+(?P<seal>_seal)?_det")
+_EMBEDDERS = re.compile(r"PP-ShiTuV2_rec.*|MobileFaceNet|ResNet50_face")
+
+Transforms = dict[str, Callable[..., None]]
 
 
 def number(value: Any) -> float:
@@ -59,10 +65,6 @@ def _round_up(size: float, multiple: int) -> int:
     return math.ceil(size / multiple) * multiple
 
 
-def _scaled(height: int, width: int, scale: float, whole: Callable[[float], int] = round) -> tuple[int, int]:
-    return max(whole(height * scale), 1), max(whole(width * scale), 1)
-
-
 def _decode(
     recipe: Recipe,
     img_mode: str = "RGB",
@@ -93,7 +95,9 @@ def _normalize(
 ) -> None:
     if int(channel_num) not in (1, 3):
         raise ValueError(f"channel_num is {channel_num}")
-    mean, std = (0, 1) if norm_type == "none" else (mean, std)
+    if norm_type not in ("mean_std", "none", None):
+        raise ValueError(f"the norm_type {norm_type!r} is unknown")
+    mean, std = (mean, std) if norm_type == "mean_std" else (0, 1)
     recipe.steps.append(Normalize(_numbers(mean), _numbers(std), number(scale) if _flag(is_scale) else 1))
 
 
@@ -103,7 +107,7 @@ def _resize_for_classifier(
     method = _interpolation("linear" if interpolation is None else interpolation), backend.lower() == "pil"
     if resize_short:
         short = _positive(resize_short)
-        recipe.steps.append(Resize(lambda h, w: _scaled(h, w, short / min(h, w)), *method))
+        recipe.steps.append(Resize(lambda h, w: scaled(h, w, short / min(h, w)), *method))
     else:
         width, height = _pair(size)
         recipe.steps.append(Resize(lambda h, w: (height, width), *method))
@@ -117,10 +121,13 @@ def _crop(recipe: Recipe, size: Any = 224) -> None:
 def _resize_for_detector(recipe: Recipe, target_size: Any, keep_ratio: bool = True, interp: Any = 1) -> None:
     target = _pair(target_size)
 
-    def fitted(height: int, width: int) -> tuple[int, int]:
-        return _scaled(height, width, min(min(target) / min(height, width), max(target) / max(height, width)))
+    def factor(height: int, width: int) -> float:
+        short, long = sorted((height, width))
+        fills_short = min(target) / short
+        return max(target) / long if round(fills_short * long) > max(target) else fills_short
 
-    recipe.steps.append(Resize(fitted if _flag(keep_ratio) else lambda h, w: target, _interpolation(interp)))
+    method = _interpolation(interp)
+    recipe.steps.append(Rescale(factor, method) if _flag(keep_ratio) else Resize(lambda h, w: target, method))
 
 
 def _pad(recipe: Recipe, size: Any, fill_value: Any = 114) -> None:
@@ -138,11 +145,12 @@ def _resize_page(
     image_shape: Any = None,
     keep_ratio: bool = False,
     resize_long: Any = None,
-    limit_side_len: Any = 736,
+    limit_side_len: Any = None,
     limit_type: str = "min",
+    max_side_limit: Any = _MAX_PAGE_SIDE,
 ) -> None:
-    fixed, limit = image_shape and _pair(image_shape), _positive(resize_long or limit_side_len)
-    keeps_ratio = _flag(keep_ratio)
+    fixed, limit = image_shape and _pair(image_shape), _positive(limit_side_len or resize_long or 736)
+    keeps_ratio, longest = _flag(keep_ratio), _positive(max_side_limit)
     if limit_type not in ("min", "max", "resize_long"):
         raise ValueError(f"the limit_type {limit_type!r} is unknown")
 
@@ -150,13 +158,14 @@ def _resize_page(
         if fixed:
             return fixed[0], _round_up(width * fixed[0] / height, 32) if keeps_ratio else fixed[1]
         long, short = limit / max(height, width), limit / min(height, width)
-        if resize_long:
-            height, width = _scaled(height, width, long, int)
+        if resize_long and not limit_side_len:
+            height, width = scaled(height, width, long, int)
             return _round_up(height, 128), _round_up(width, 128)
-        height, width = _scaled(height, width, {"max": min(long, 1), "min": max(short, 1)}.get(limit_type, long), int)
+        height, width = scaled(height, width, {"max": min(long, 1), "min": max(short, 1)}.get(limit_type, long), int)
+        height, width = scaled(height, width, min(longest / max(height, width), 1), int)
         return max(round(height / 32), 1) * 32, max(round(width / 32), 1) * 32
 
-    recipe.steps.append(Resize(size))
+    recipe.steps += [Pad(lambda h, w: (32, 32) if h + w < 64 else (h, w)), Resize(size)]
 
 
 def _text_line(recipe: Recipe, image_shape: Sequence[Any], may_widen: bool) -> None:
@@ -170,12 +179,18 @@ def _text_line(recipe: Recipe, image_shape: Sequence[Any], may_widen: bool) -> N
     recipe.channels, recipe.channels_first = "grey" if channels == 1 else recipe.channels, True
 
 
-def _resize_table(recipe: Recipe, max_len: Any, resize_bboxes: bool = False, infer_mode: bool = False) -> None:
+def _resize_table(
+    whole: Callable[[float], int],
+    recipe: Recipe,
+    max_len: Any = 488,
+    resize_bboxes: bool = False,
+    infer_mode: bool = False,
+) -> None:
     longest = _positive(max_len)
-    recipe.steps.append(Resize(lambda h, w: _scaled(h, w, longest / max(h, w), int)))
+    recipe.steps.append(Resize(lambda h, w: scaled(h, w, longest / max(h, w), whole)))
 
 
-TRANSFORMS: dict[str, Callable[..., None]] = {
+TRANSFORMS: Transforms = {
     "DecodeImage": _decode,
     "NormalizeImage": _normalize,
     "ToCHWImage": _channels_first,
@@ -188,6 +203,45 @@ TRANSFORMS: dict[str, Callable[..., None]] = {
     "DetResizeForTest": _resize_page,
     "RecResizeImg": lambda recipe, image_shape, eval_mode=False: _text_line(recipe, image_shape, may_widen=True),
     "ClsResizeImg": lambda recipe, image_shape: _text_line(recipe, image_shape, may_widen=False),
-    "ResizeTableImage": _resize_table,
+    "ResizeTableImage": partial(_resize_table, int),
     "PaddingTableImage": lambda recipe, size: _pad(recipe, size, 0),
 }
+"""As the toolkits that train the models read them."""
+
+
+def paddlex_transforms(model_name: str) -> Transforms:
+    """PaddleX reads some of the same transforms differently, and a few by the model's name."""
+    transforms = TRANSFORMS | {
+        "NormalizeImage": lambda recipe, norm_type=None, **keys: _normalize(recipe, **keys),
+        "Resize": _paddlex_resize_for_detector,
+        "Pad": partial(_pad, fill_value=127.5),
+        "PadStride": partial(_pad_to_stride, stride=32),
+        "RecResizeImg": lambda recipe, image_shape, **unread: _text_line(recipe, image_shape, may_widen=True),
+        "ResizeTableImage": partial(_resize_table, round),
+        "PaddingTableImage": lambda recipe, size=488, pad_value=0: _pad(recipe, _pair(size)[0], pad_value),
+    }
+    if detector := _TEXT_DETECTORS.fullmatch(model_name):
+        transforms["DetResizeForTest"] = partial(_paddlex_resize_page, bool(detector["seal"]))
+    if _EMBEDDERS.fullmatch(model_name):
+        transforms["ResizeImage"] = _paddlex_resize_for_embedder
+    return transforms
+
+
+def _paddlex_resize_for_detector(recipe: Recipe, target_size: Any, keep_ratio: bool = False, interp: Any = 2) -> None:
+    target = _pair(target_size)
+
+    def fitted(height: int, width: int) -> tuple[int, int]:
+        return scaled(height, width, min(min(target) / min(height, width), max(target) / max(height, width)))
+
+    recipe.steps.append(Resize(fitted if _flag(keep_ratio) else lambda h, w: target, _interpolation(interp)))
+
+
+def _paddlex_resize_page(for_seals: bool, recipe: Recipe, resize_long: Any = None, **keys: Any) -> None:
+    """`resize_long` is only a limit here, and PaddleX's own limits replace the file's."""
+    side, limit_type = (736, "min") if for_seals else (960, "max")
+    limits = {"limit_side_len": resize_long or side, "limit_type": limit_type, "max_side_limit": _MAX_PAGE_SIDE}
+    _resize_page(recipe, **keys | limits)
+
+
+def _paddlex_resize_for_embedder(recipe: Recipe, **keys: Any) -> None:
+    _resize_for_classifier(recipe, **keys | {"interpolation": "linear", "backend": "cv2"})
