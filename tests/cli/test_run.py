@@ -1,4 +1,6 @@
+import io
 import shlex
+import sys
 
 import numpy as np
 import pytest
@@ -140,3 +142,34 @@ def test_labels_come_from_the_yml(echo, capsys, description, output, shown):
     np.save("y.npy", np.float32(output))
     assert main(["run", "echo", "y.npy"]) == 0
     assert capsys.readouterr().out.endswith(shown)
+
+
+def save_pages(path, *greys):
+    first, *rest = (Image.new("L", (width, 1), grey) for width, grey in enumerate(greys, 1))
+    first.save(path, save_all=True, append_images=rest)
+
+
+def test_each_page_gets_a_run_and_other_inputs_serve_them_all(echo, capsys):
+    echo(scan=(-1, 3, -1, -1), im_shape=(-1, 2), stamp=(-1, 3, -1, -1), x=(-1, 3))
+    save_pages("scan.tiff", 10, 20, 30)
+    saved = outputs(f"echo stamp=p.png scan.tiff x=x.npy {AS_IS}")
+    assert [saved[key].max() for key in ("scan", "scan.page2", "scan.page3")] == [10, 20, 30]
+    assert saved["im_shape.page3"].tolist() == [[1, 3]]
+    assert (saved["stamp.page3"].shape, saved["x.page3"].tolist()) == ((1, 3, 2, 4), X.tolist())
+    assert "\nPage 3\nscan: float32 [1, 3, 1, 3]" in capsys.readouterr().out
+
+
+def test_pictures_with_different_page_counts_are_refused(echo, capsys):
+    echo(a=(-1, 3, -1, -1), b=(-1, 3, -1, -1))
+    save_pages("a.tiff", 1, 2)
+    save_pages("b.tiff", 1, 2, 3)
+    assert main(shlex.split(f"run echo a.tiff b.tiff {AS_IS}")) == 1
+    assert "{'a.tiff': 2, 'b.tiff': 3}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("words", ["run echo x.npy", "info echo", "optimize dense -o 七", "viz dense -o 七.dot"])
+def test_text_that_the_output_cannot_encode_is_escaped(echo, monkeypatch, words):
+    echo({"PostProcess": {"label_list": ["七", "八", "九"]}}, **{"七": (-1, 3)})
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252", write_through=True))
+    assert main(words.split()) == 0
+    assert rb"\u4e03" in written.getvalue()

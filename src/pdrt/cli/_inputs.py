@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,15 @@ import numpy as np
 from pdrt.errors import ConfigError, InputError
 from pdrt.formats import Program
 from pdrt.model import LoDTensor
-from pdrt.preprocessing import Description, Recipe, find_description, read_picture
+from pdrt.preprocessing import Description, Recipe, count_pages, find_description, read_pages, read_picture
 from pdrt.preprocessing.pictures import CHANNELS
 from pdrt.preprocessing.recipe import Geometry, Normalize, Resize, Step
 from pdrt.preprocessing.transforms import number
 
 _ARRAY_MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
 _PICTURE_OPTIONS = ("size", "channels", "mean", "std")
+_Page = tuple[np.ndarray, dict[str, np.ndarray]]
+"""A batch of one, and those of its Geometry that the model takes."""
 
 
 def lod_key(name: str, level: int) -> str:
@@ -71,9 +73,13 @@ class InputReader:
         return Description(self._args.yml) if self._args.yml else find_description(self._program.files[0])
 
     def read(self, arguments: Sequence[str | Path]) -> dict[str, Any]:
-        """One run's inputs for `Model.run`. Each argument is NAME=FILE, or a file for the next input that has none."""
+        """The inputs of the first run."""
+        return next(self.read_runs(arguments))
+
+    def read_runs(self, arguments: Sequence[str | Path]) -> Iterator[dict[str, Any]]:
+        """Inputs for `Model.run`, once for each page. An argument is NAME=FILE, or a file for the next free input."""
         feed: dict[str, Any] = {}
-        geometry: dict[str, Any] = {}
+        pictures: dict[str, Path] = {}
         for name, path in sorted(map(self._split, arguments), key=lambda each: each[0] is None):
             self.files_read.append(path)
             loaded = _read_arrays(path)
@@ -83,12 +89,15 @@ class InputReader:
                 given = {name or self._next_input(path, feed): loaded}
             else:
                 name = name or self._next_input(path, {*feed, *Geometry._fields})
-                batch, geometry = self._from_picture(path, name)
-                given = {name: batch}
+                pictures[name], given = path, {name: None}
             if twice := sorted(given.keys() & feed.keys()):
                 raise InputError(f"{path} gives the input {twice[0]!r}, which another file gave already.")
             feed |= given
-        feed = geometry | feed
+        for pages in self._pages_in_step(pictures):
+            geometry = {key: value for _, told in pages for key, value in told.items()}
+            yield self._complete(geometry | feed | {name: batch for name, (batch, _) in zip(pictures, pages)})
+
+    def _complete(self, feed: dict[str, Any]) -> dict[str, Any]:
         if missing := [name for name in self._declared if name not in feed]:
             wanted = ", ".join(f"{n!r} ({self._declared[n].dtype} {list(self._declared[n].shape)})" for n in missing)
             raise InputError(f"No file was given for {wanted}. Pass NAME=FILE for each input, or one .npz with all.")
@@ -123,7 +132,19 @@ class InputReader:
             )
         return given
 
-    def _from_picture(self, path: Path, name: str) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def _pages_in_step(self, pictures: dict[str, Path]) -> Iterator[list[_Page]]:
+        """A page of each picture for each run. A picture with one page serves every run."""
+        streams = [self._from_picture(path, name) for name, path in pictures.items()]
+        pages = [next(stream) for stream in streams]
+        counts = {str(path): count_pages(path) for path in pictures.values()}
+        if len({*counts.values()} - {1}) > 1:
+            raise InputError(f"The pictures' page counts differ: {counts}. Give each as many pages, or one.")
+        yield pages
+        for _ in range(1, max(counts.values(), default=1)):
+            pages = [next(stream, page) for stream, page in zip(streams, pages)]
+            yield pages
+
+    def _from_picture(self, path: Path, name: str) -> Iterator[_Page]:
         declared = self._declared[name]
         if declared.rank != 4 or declared.dtype.kind != "f":
             raise InputError(
@@ -131,10 +152,10 @@ class InputReader:
                 "does not take a picture."
             )
         recipe = self._recipe(path, declared.shape)
-        batch, geometry = recipe.prepare(read_picture(path, recipe.channels))
-        wanted = {key: self._declared[key].dtype for key in geometry._fields if key in self._declared}
-        told = {key: getattr(geometry, key)[None].astype(dtype) for key, dtype in wanted.items()}
-        return batch.astype(declared.dtype, copy=False), told
+        wanted = {key: self._declared[key].dtype for key in Geometry._fields if key in self._declared}
+        for batch, geometry in map(recipe.prepare, read_pages(path, recipe.channels)):
+            told = {key: getattr(geometry, key)[None].astype(dtype) for key, dtype in wanted.items()}
+            yield batch.astype(declared.dtype, copy=False), told
 
     def _recipe(self, path: Path, shape: Sequence[Any]) -> Recipe:
         args = self._args

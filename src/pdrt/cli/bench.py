@@ -1,6 +1,7 @@
 """Measure a model's latency, throughput and peak memory.
 
 Inputs are files, as for `pdrt run`, or are made up from --shape and the sizes that the model declares.
+Of a picture with several pages, the first is used.
 """
 
 import argparse

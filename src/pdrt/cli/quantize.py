@@ -58,7 +58,8 @@ def run(args: argparse.Namespace) -> int:
 def _read_samples(program: Program, args: argparse.Namespace) -> list[Feed]:
     files = sorted(path for path in args.data.glob("[!.]*") if path.is_file()) if args.data.is_dir() else [args.data]
     reader = InputReader(program, args)
-    samples = [sample for file in files for sample in split_batch(program, reader.read([file]))]
+    feeds = (feed for file in files for feed in reader.read_runs([file]))
+    samples = [sample for feed in feeds for sample in split_batch(program, feed)]
     if len(samples) < 2:
         raise InputError(
             f"{args.data} holds {len(samples)} samples. Give one to calibrate on and one to check, at least."

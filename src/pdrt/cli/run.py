@@ -1,10 +1,11 @@
 """Run a model once, and summarise its outputs.
 
 An input is a .npy file, a picture, or a .npz file whose arrays are named after the inputs (a LoD as NAME.lod0,
-NAME.lod1). Files go to the inputs in order, unless written NAME=FILE.
+NAME.lod1). Files go to the inputs in order, unless written NAME=FILE. A picture with several pages gets a run for each.
 """
 
 import argparse
+import itertools
 import os
 import zipfile
 from pathlib import Path
@@ -31,20 +32,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     model = open_model(args)
     reader = InputReader(model.engine.program, args)
-    feed = reader.read(args.inputs)
+    feeds = reader.read_runs(args.inputs)
+    first_two = list(itertools.islice(feeds, 2))
     sources = [*reader.files_read, *model.engine.program.files]
     if args.output and os.path.exists(args.output) and any(map(args.output.samefile, sources)):
         raise ConfigError(f"{args.output} is one of this run's own files. Choose another --output.")
-    outputs = {name: out if isinstance(out, LoDTensor) else LoDTensor(out, []) for name, out in model.run(feed).items()}
     try:
         description = reader.description
     except ConfigError as error:  # The inputs did not need it, so only the labels are lost.
         description = None
         print(f"No labels are shown. {error}")
-    for name, (array, lod) in outputs.items():
-        print(*summarise(name, array, lod, description), sep="\n")
+    kept = {}
+    for page, feed in enumerate(itertools.chain(first_two, feeds), 1):
+        if len(first_two) > 1:
+            print(f"Page {page}")
+        for name, result in model.run(feed).items():
+            output = result if isinstance(result, LoDTensor) else LoDTensor(result, [])
+            print(*summarise(name, *output, description), sep="\n")
+            if args.output:
+                kept[name if page == 1 else f"{name}.page{page}"] = output
     if args.output:
-        _save(outputs, args.output)
+        _save(kept, args.output)
         print(f"Wrote {args.output}")
     return 0
 

@@ -1,14 +1,26 @@
 """Decode pictures."""
 
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageFilter, ImageOps, TiffImagePlugin
 
 from pdrt.errors import InputError
 
 MAX_PIXELS = 80_000_000
 CHANNELS = ("rgb", "bgr", "grey")
+
+_ONE_PAGE_FORMATS = ("MPO", "PSD")
+"""Their other frames are previews, depth maps or layers."""
+_TIFF_THUMBNAIL_OR_MASK = 0b101
+_JPEG_END = b"\xff\xd9"
+_JPEG_FILLER = b"".join(b"\xaa" * 64 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8)) + b"\xaa" * 64
+"""Stray data around each restart marker. A decoder skips it unless it still lacks pixels."""
+_NOTABLE_SHARE = 0.02
 
 
 def check_size(height: int, width: int, what: str) -> None:
@@ -16,19 +28,70 @@ def check_size(height: int, width: int, what: str) -> None:
         raise InputError(f"{what} is {height}x{width}. A picture must have from 1 to {MAX_PIXELS:,} pixels.")
 
 
+def read_pages(path: Path, channels: str) -> Iterator[np.ndarray]:
+    """Each is uint8 [height, width, channels], upright and opaque."""
+    with _opened(path) as opened:
+        for page in _pages(opened):
+            check_size(page.height, page.width, str(path))
+            picture = _opaque(_eight_bit(ImageOps.exif_transpose(_decoded(page, path)), path))
+            pixels = np.atleast_3d(np.asarray(picture.convert("L" if channels == "grey" else "RGB")))
+            yield pixels[..., ::-1] if channels == "bgr" else pixels
+
+
 def read_picture(path: Path, channels: str) -> np.ndarray:
-    """uint8 [height, width, channels], as a viewer shows it: upright, and white where it is transparent."""
+    """The first page."""
+    return next(read_pages(path, channels))
+
+
+def count_pages(path: Path) -> int:
+    with _opened(path) as opened:
+        return sum(1 for _ in _pages(opened))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as opened:
-            check_size(opened.height, opened.width, str(path))
-            picture = _eight_bit(ImageOps.exif_transpose(opened), path).convert("RGBA")
+            yield opened
     except InputError:
         raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:  # Pillow's formats raise many types for a damaged file.
         raise InputError(f"{path} cannot be read as a picture, a .npy or a .npz file: {error}.") from error
-    picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
-    pixels = np.atleast_3d(np.asarray(picture.convert("L" if channels == "grey" else "RGB")))
-    return pixels[..., ::-1] if channels == "bgr" else pixels
+
+
+def _pages(picture: Image.Image) -> Iterator[Image.Image]:
+    yield picture
+    if picture.format in _ONE_PAGE_FORMATS:
+        return
+    for frame in itertools.count(1):
+        try:
+            picture.seek(frame)
+        except EOFError:
+            return
+        except SyntaxError:  # Pillow has no mode for a TIFF's mask.
+            if _is_page(picture):
+                raise
+        if _is_page(picture):
+            yield picture
+
+
+def _is_page(frame: Image.Image) -> bool:
+    tags = frame.tag_v2 if isinstance(frame, TiffImagePlugin.TiffImageFile) else {}
+    return not tags.get(ExifTags.Base.NewSubfileType, 0) & _TIFF_THUMBNAIL_OR_MASK
+
+
+def _decoded(page: Image.Image, path: Path) -> Image.Image:
+    """Takes a JPEG that lacks only its end marker. Given the marker, libjpeg would also make up any missing pixels."""
+    try:
+        page.load()
+    except OSError:
+        if page.format not in ("JPEG", "MPO"):
+            raise
+        data = path.read_bytes().rstrip(b"\xff")
+        page, filled = (Image.open(io.BytesIO(data + filler + _JPEG_END)) for filler in (b"", _JPEG_FILLER))
+        if page.tobytes() != filled.tobytes():
+            raise
+    return page
 
 
 def _eight_bit(picture: Image.Image, path: Path) -> Image.Image:
@@ -38,4 +101,22 @@ def _eight_bit(picture: Image.Image, path: Path) -> Image.Image:
     pixels = np.asarray(picture)
     if picture.mode == "F" or pixels.min() < 0 or pixels.max() > 0xFFFF:
         raise InputError(f"{path} has 32-bit pixels, whose range is unknown. Save it in 8 or 16 bits, or as a .npy.")
-    return Image.fromarray(np.rint(pixels / 257).astype(np.uint8))
+    grey = Image.fromarray(np.rint(pixels / 257).astype(np.uint8))
+    if "transparency" in picture.info:
+        grey.putalpha(Image.fromarray(pixels != picture.info["transparency"]))
+    return grey
+
+
+def _opaque(picture: Image.Image) -> Image.Image:
+    """Lays it on a ground that shows whatever borders on transparency: white if that does, else black, else grey."""
+    picture = picture.convert("RGBA")
+    alpha = picture.getchannel("A")
+    if alpha.getextrema() == (255, 255):
+        return picture
+    borders = np.asarray(alpha.filter(ImageFilter.MinFilter(3))) < 255
+    brightness, weights = np.asarray(picture.convert("L"))[borders], np.asarray(alpha)[borders]
+    has_light, has_dark = (
+        weights[tone].sum() > _NOTABLE_SHARE * weights.sum() for tone in (brightness > 170, brightness < 85)
+    )
+    ground = "white" if not has_light else "grey" if has_dark else "black"
+    return Image.alpha_composite(Image.new("RGBA", picture.size, ground), picture)

@@ -211,7 +211,8 @@ TRANSFORMS: Transforms = {
 
 def paddlex_transforms(model_name: str) -> Transforms:
     """PaddleX reads some of the same transforms differently, and a few by the model's name."""
-    transforms = TRANSFORMS | {
+    transforms: Transforms = {
+        **TRANSFORMS,
         "NormalizeImage": lambda recipe, norm_type=None, **keys: _normalize(recipe, **keys),
         "Resize": _paddlex_resize_for_detector,
         "Pad": partial(_pad, fill_value=127.5),
@@ -239,8 +240,8 @@ def _paddlex_resize_for_detector(recipe: Recipe, target_size: Any, keep_ratio: b
 def _paddlex_resize_page(for_seals: bool, recipe: Recipe, resize_long: Any = None, **keys: Any) -> None:
     """`resize_long` is only a limit here, and PaddleX's own limits replace the file's."""
     side, limit_type = (736, "min") if for_seals else (960, "max")
-    limits = {"limit_side_len": resize_long or side, "limit_type": limit_type, "max_side_limit": _MAX_PAGE_SIDE}
-    _resize_page(recipe, **keys | limits)
+    keys |= {"limit_side_len": resize_long or side, "limit_type": limit_type, "max_side_limit": _MAX_PAGE_SIDE}
+    _resize_page(recipe, **keys)
 
 
 def _paddlex_resize_for_embedder(recipe: Recipe, **keys: Any) -> None:
