@@ -129,3 +129,9 @@ def test_the_channel_order_is_read_and_training_steps_are_passed_over(recipe_of)
 def test_what_is_not_understood_is_refused_and_never_evaluated(recipe_of, transforms, words):
     with pytest.raises(ConfigError, match=f"(?s)inference.yml.*{words}"):
         recipe_of(transforms)
+
+
+def test_numbers_that_yaml_reads_as_text_still_count(tmp_path):
+    (tmp_path / "inference.yml").write_text("{draw_threshold: 3e-1, PostProcess: {Topk: {topk: '3'}}}")
+    description = Description(tmp_path / "inference.yml")
+    assert (description.box_threshold(), description.top_count()) == (0.3, 3)

@@ -11,7 +11,7 @@ import yaml
 
 from pdrt.errors import ConfigError
 from pdrt.preprocessing.recipe import Recipe
-from pdrt.preprocessing.transforms import TRANSFORMS, paddlex_transforms
+from pdrt.preprocessing.transforms import TRANSFORMS, number, paddlex_transforms
 
 FILE_NAMES = ("inference.yml", "inference.yaml", "infer_cfg.yml")
 MAX_BYTES = 4 << 20
@@ -61,16 +61,15 @@ class Description:
         return self._strings("PostProcess", "Topk", "label_list") or self._strings("PostProcess", "label_list")
 
     def top_count(self) -> int:
-        count = self._at("PostProcess", "Topk", "topk")
-        return count if isinstance(count, int) and count > 0 else 5
+        count = int(self._number(5, "PostProcess", "Topk", "topk"))
+        return count if count > 0 else 5
 
     def box_labels(self) -> list[str]:
         """Of a detector, by index."""
         return self._strings("label_list")
 
     def box_threshold(self) -> float:
-        threshold = self._at("draw_threshold")
-        return threshold if isinstance(threshold, int | float) else 0.5
+        return self._number(0.5, "draw_threshold")
 
     def characters(self) -> list[str]:
         """Of a CTC text recogniser, without the blank that comes first and the space that may come last."""
@@ -92,6 +91,14 @@ class Description:
         for key in keys:
             found = found.get(key) if isinstance(found, dict) else None
         return found
+
+    def _number(self, default: float, *keys: str) -> float:
+        """YAML reads both `'3'` and `3e-1` as text."""
+        found = self._at(*keys)
+        try:
+            return number(found) if _is_flat([found]) else default
+        except (ValueError, ZeroDivisionError):
+            return default
 
     def _strings(self, *keys: str) -> list[str]:
         found = self._at(*keys)
