@@ -98,6 +98,10 @@ def test_clones_on_four_threads_get_their_own_answers(run, dense):
     run("clones.cc", CURRENT, dense)
 
 
+def test_calls_spread_over_threads_see_the_last_write(run, doubling):
+    run("serial_threads.cc", CURRENT, doubling)
+
+
 def test_failures_give_a_message_and_never_old_data(run, doubling):
     run("current_tensors.c", CURRENT, doubling)
 

@@ -8,6 +8,7 @@ from model_files import DENSE_OF_X, Legacy, W, X, dense_pir
 import pdrt
 from pdrt import inference
 from pdrt.inference import Config, DataType, create_predictor
+from pdrt.inference.slots import Slots
 
 
 def handles(predictor):
@@ -67,6 +68,14 @@ def test_dtypes_that_paddle_widens_are_widened(tmp_path):
     assert (x.type(), x.copy_to_cpu().tolist()) == (DataType.INT64, [[4_000_000_000]])
 
 
+def test_an_inputs_memory_is_kept_only_for_the_same_dtype_and_size():
+    slots = Slots(["x"], [])
+    first = slots.storage(0, (2, 3), np.dtype("int64"))
+    assert np.shares_memory(first, slots.storage(0, (3, 2), np.dtype("int64")))
+    slots.copy_in(0, np.ones((3, 2), "int32"), np.copyto)
+    assert slots.read_input(0).dtype == "int32"
+
+
 def test_a_lod_survives_later_feeds_and_reaches_the_output(tmp_path):
     predictor = identity(tmp_path)
     x, y = handles(predictor)
@@ -120,7 +129,7 @@ def test_a_weight_can_be_read(predictor):
         (lambda p, x, y: x.copy_from_cpu(X.astype(object)), TypeError, "float32"),
         (lambda p, x, y: x.set_lod([0, 2]), TypeError, "LoD level of 'x'"),
         (lambda p, x, y: (x.copy_from_cpu(X), x.set_lod([[0, 5]]), p.run()), ValueError, "LoD of the input 'x'"),
-        (lambda p, x, y: (x.copy_from_cpu(X), x.reshape([5, 3]), p.run()), ValueError, "copy_from_cpu after reshape"),
+        (lambda p, x, y: (x.copy_from_cpu(X), x.reshape([5, 3]), p.run()), ValueError, "Feed it after reshaping"),
         (lambda p, x, y: p.run([X, X]), ValueError, "given 2"),
         (lambda p, x, y: p.run(X), TypeError, "list"),
     ],

@@ -1,13 +1,18 @@
-"""Threads that share one predictor get their own answers or an error, and may feed for one another."""
+"""On one predictor, concurrent threads get their own answers, and a serial program gets Paddle's or an error."""
 
+import random
 import sys
+import threading
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from model_files import Legacy
 
 from pdrt.errors import StateError
-from pdrt.inference import Config, create_predictor
+from pdrt.inference import Config, create_predictor, sharing
 
 
 class Shared:
@@ -35,10 +40,22 @@ def shared(subtraction):
 
 
 @pytest.fixture
-def elsewhere():
-    """Calls a function in one other thread, and waits for it."""
+def elsewhere(monkeypatch):
+    """Calls a function in one other thread, and waits for it. The calls are serial, so patience would be in vain."""
+    monkeypatch.setattr(sharing, "PATIENCE_SECONDS", 0)
     with ThreadPoolExecutor(1) as pool:
         yield lambda *call: pool.submit(*call).result()
+
+
+def in_a_new_thread(*call):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(*call).result()
+
+
+def overlap_two_calls(shared):
+    hooks = [lambda: in_a_new_thread(shared.call, 0)]
+    shared.predictor.register_output_hook(lambda *_: hooks and hooks.pop()())
+    shared.call(0)
 
 
 def test_eight_threads_get_their_own_answers(shared):
@@ -55,7 +72,61 @@ def test_eight_threads_get_their_own_answers(shared):
     assert answers == [[999 * thread + step for step in range(200)] for thread in range(8)]
 
 
-def test_a_whole_call_by_another_thread_between_any_two_steps_changes_nothing(shared, elsewhere):
+@pytest.mark.parametrize("steps_done", [1, 2, 3])
+def test_a_thread_that_cuts_in_between_calls_waits_and_both_get_their_own_answers(shared, monkeypatch, steps_done):
+    monkeypatch.setattr(sharing, "PATIENCE_SECONDS", 60)
+    steps = [lambda: shared.feed(5, None), lambda: shared.feed(None, 2), shared.run, shared.fetch]
+    for step in steps[:steps_done]:
+        step()
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(shared.call, 70, 10)
+        while not (other.done() or shared.predictor._slots._sharing.busy):
+            time.sleep(0.001)
+        assert [step() for step in steps[steps_done:]][-1] == 3
+        assert other.result() == 60
+
+
+def test_two_threads_in_lockstep_get_their_own_answers(shared, monkeypatch):
+    monkeypatch.setattr(sharing, "PATIENCE_SECONDS", 0.5)
+    barrier = threading.Barrier(2, timeout=10)
+
+    def work(value):
+        shared.feed(value)
+        barrier.wait()
+        shared.run()
+        barrier.wait()
+        return shared.fetch()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(work, [1, 2])) == [1, 2]
+
+
+def test_a_serial_program_stops_waiting(shared, elsewhere, monkeypatch):
+    waits = []
+    monkeypatch.setattr(shared.predictor._slots._sharing._overlap, "wait", waits.append)
+    for value in range(10):
+        assert shared.call(value) == elsewhere(shared.call, value)
+    assert not waits
+    for value in range(10):
+        elsewhere(shared.feed, value)
+        shared.run()
+        assert shared.fetch() == value
+    assert len(waits) == 1
+
+
+def test_ever_new_threads_that_leave_work_unfinished_are_not_waited_for_without_end(shared, monkeypatch):
+    waits = []
+    monkeypatch.setattr(shared.predictor._slots._sharing._overlap, "wait", waits.append)
+    pools = [ThreadPoolExecutor(1) for _ in range(2 * sharing.MOST_WAITS)]
+    for pool in pools:
+        pool.submit(shared.feed, 1).result()
+    for pool in pools:
+        pool.shutdown()
+    assert len(waits) == sharing.MOST_WAITS
+
+
+def test_once_calls_have_overlapped_a_whole_call_between_any_two_steps_changes_nothing(shared, elsewhere):
+    overlap_two_calls(shared)
     shared.feed(5, None)
     assert elsewhere(shared.call, 70, 10) == 60
     shared.feed(None, 2)
@@ -78,25 +149,38 @@ def test_one_thread_can_feed_for_another(shared, elsewhere, warmed_up):
 def test_a_thread_that_has_ended_can_have_fed_for_one_that_never_read_its_warm_up(shared):
     shared.feed(99)
     shared.run()
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(shared.feed, 1)
+    in_a_new_thread(shared.feed, 1)
     shared.run()
     assert shared.fetch() == 1
 
 
-def test_an_input_set_once_serves_every_thread_and_brings_back_no_answer(shared, elsewhere):
+@pytest.mark.parametrize(("warm_up_is_read", "worker_ends"), [(False, True), (True, True), (True, False)])
+def test_a_worker_can_feed_and_run_for_a_thread_that_warmed_up(shared, elsewhere, warm_up_is_read, worker_ends):
+    shared.feed(99)
+    shared.run()
+    if warm_up_is_read:
+        shared.fetch()
+    for value in 1, 2:
+        (in_a_new_thread if worker_ends else elsewhere)(lambda a: (shared.feed(a), shared.run()), value)
+        assert shared.fetch() == value
+
+
+def test_an_input_set_once_serves_every_thread_and_an_overtaken_answer_is_refused(shared, elsewhere):
     shared.feed(5, 1)
     shared.run()
     assert elsewhere(shared.call, 20, None) == 19
-    assert shared.fetch() == 4
+    with pytest.raises(StateError, match="clone"):
+        shared.fetch()
 
 
-def test_running_again_after_another_thread_fed_is_refused(shared, elsewhere):
+def test_a_refused_run_leaves_no_thread_an_earlier_answer(shared, elsewhere):
     shared.feed(1)
-    shared.run()
-    elsewhere(shared.feed, 2)
+    elsewhere(shared.call, 2)
+    elsewhere(shared.feed, 3)
     with pytest.raises(StateError, match=r"input 'a'.*clone"):
         shared.run()
+    with pytest.raises(StateError, match="refused"):
+        elsewhere(shared.fetch)
 
 
 def test_mixing_a_new_input_with_one_that_another_thread_replaced_is_refused(shared, elsewhere):
@@ -114,8 +198,66 @@ def test_reading_again_after_another_thread_ran_is_refused(shared, elsewhere):
         shared.fetch()
 
 
-def test_a_thread_whose_input_was_never_run_gets_no_answer(shared, elsewhere):
+def test_a_concurrent_thread_whose_input_was_never_run_gets_no_answer(shared, elsewhere):
+    in_a_new_thread(overlap_two_calls, shared)
     shared.feed(1)
     elsewhere(shared.call, 2)
     with pytest.raises(StateError, match="no data"):
         shared.fetch()
+
+
+class PaddleHandles:
+    """Paddle's handles on a model whose outputs 2 and 3 are its inputs 0 and 1."""
+
+    def __init__(self):
+        self.tensors = [{"copy_to_cpu": None, "shape": [0], "lod": []} for _ in range(4)]
+
+    def call(self, index, method, argument=None):
+        tensor = self.tensors[index]
+        if method == "run":
+            self.tensors[2:] = map(dict, self.tensors[:2])
+        elif method in ("copy_from_cpu", "share_external_data"):
+            tensor.update(copy_to_cpu=argument.ravel().tolist(), shape=list(argument.shape))
+        elif method in ("reshape", "set_lod"):
+            tensor["shape" if method == "reshape" else "lod"] = argument
+        return tensor.get(method)
+
+
+def random_call(rng):
+    """Each array has two rows and six elements, so any shape and LoD here fit it."""
+    shape = rng.choice([[2, 1, 3], [2, 3, 1]])
+    array = np.full(shape, rng.randrange(10**6), "float32")
+    lod = [[0, *sorted(rng.choices(range(3), k=2)), 2]]
+    writes = [("copy_from_cpu", array), ("copy_from_cpu", array), ("share_external_data", array)]
+    write = rng.randrange(2), *rng.choice([*writes, ("reshape", shape), ("set_lod", lod)])
+    read = rng.choice([0, 1, 2, 2, 3, 3]), rng.choice(["copy_to_cpu", "copy_to_cpu", "shape", "lod"])
+    return rng.choice([write, write, (0, "run"), read, read])
+
+
+def call_predictor(predictor, index, method, *argument):
+    handle = predictor.get_input_handle("abyz"[index])
+    answer = getattr(predictor if method == "run" else handle, method)(*argument)
+    return answer.ravel().tolist() if isinstance(answer, np.ndarray) else answer
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 4])
+def test_random_serial_programs_get_paddles_answer_or_a_state_error(tmp_path, elsewhere, threads):
+    model = Legacy().feed("a", shape=(-1, -1, -1)).feed("b", shape=(-1, -1, -1), col=1)
+    model.op("assign", "a", "y")
+    model.op("assign", "b", "z")
+    original, outcomes = create_predictor(Config(model.fetch("y", "z").save(tmp_path))), Counter()
+    with ThreadPoolExecutor(1) as pool:
+        places = [lambda f, *rest: f(*rest), in_a_new_thread, elsewhere, lambda *call: pool.submit(*call).result()]
+        for seed in range(60):
+            rng, predictor, paddle = random.Random(seed), original.clone(), PaddleHandles()
+            start = [(index, "copy_from_cpu", np.zeros((2, 3, 1), "float32")) for index in (0, 1)]
+            place = places[0]
+            for call in [*start, *(random_call(rng) for _ in range(40))]:
+                place = rng.choice([place, rng.choice(places[:threads])])
+                expected = paddle.call(*call)
+                try:
+                    assert place(call_predictor, predictor, *call) == expected, f"seed {seed}"
+                    outcomes["answered"] += expected is not None
+                except StateError:
+                    outcomes["refused"] += expected is not None
+    assert outcomes["refused"] <= (outcomes["answered"] if threads > 1 else 0), outcomes

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdrt.capi import current_config
 from pdrt.capi.current_types import common, dtype_number, give_array, give_infos, give_texts, lod_at, types, utils
-from pdrt.capi.memory import handles, shape_at, view
+from pdrt.capi.memory import handles, view
 from pdrt.capi.objects import DTYPES, Predictor, Slot, named
 from pdrt.capi.table import Header, Library
 from pdrt.errors import UnsupportedError
@@ -25,26 +25,23 @@ class Tensor:
     slot: Slot
 
     def reshape(self, rank: int, shape: int | None) -> None:
-        self.slot.require_input()
-        self.slot.shape = None
-        self.slot.shape = shape_at(shape, rank)
+        self.slot.reshape(shape, rank)
 
     def set_lod(self, lod: int) -> None:
-        self.slot.require_input()
-        try:
-            self.slot.lod = lod_at(lod)
-        except Exception:
-            self.slot.clear()
-            raise
+        with self.slot.writing():
+            self.slot.set_lod(lod_at(lod))
 
     def shape(self) -> int:
-        return give_array([0] if self.slot.shape is None else self.slot.shape, np.int32)
+        shape = self.slot.shape()
+        return give_array([0] if shape is None else shape, np.int32)
 
     def dtype(self) -> int:
-        return dtype_number((self.slot.declared if self.slot.array is None else self.slot.array).dtype)
+        array = self.slot.array()
+        return dtype_number((self.slot.declared if array is None else array).dtype)
 
     def copy_from(self, values: int | None, dtype: np.dtype[Any]) -> None:
-        self.slot.copy_from(values, dtype)
+        with self.slot.writing():
+            self.slot.copy_from(values, dtype)
 
     def copy_to(self, values: int | None, dtype: np.dtype[Any]) -> None:
         array = self.slot.contents(dtype)
@@ -53,7 +50,10 @@ class Tensor:
     def mutable_data(self, place: int, dtype: np.dtype[Any]) -> int:
         if place != _CPU:
             raise UnsupportedError("Tensors are in host memory whatever the device. Ask for PD_PLACE_CPU.")
-        return (self.slot.storage(dtype) if self.slot.is_input else self.slot.contents(dtype)).ctypes.data
+        if not self.slot.is_input:
+            return self.slot.contents(dtype).ctypes.data
+        with self.slot.writing():
+            return self.slot.storage(dtype).ctypes.data
 
     def data(self, place: int, size: int, dtype: np.dtype[Any]) -> int:
         array = self.slot.contents(dtype)
@@ -68,7 +68,7 @@ tensors.add_methods("PD_Tensor", "PD_Tensor* tensor", {
     "Reshape(size_t rank, int32_t* shape)": Tensor.reshape,
     "PD_OneDimArrayInt32* GetShape()": Tensor.shape,
     "SetLod(PD_TwoDimArraySize* lod)": Tensor.set_lod,
-    "PD_TwoDimArraySize* GetLod()": lambda tensor: give_array([give_array(level) for level in tensor.slot.lod]),
+    "PD_TwoDimArraySize* GetLod()": lambda tensor: give_array([give_array(level) for level in tensor.slot.lod()]),
     "const char* GetName()": lambda tensor: tensor.slot.name,
     "PD_DataType GetDataType()": Tensor.dtype,
 })  # fmt: skip

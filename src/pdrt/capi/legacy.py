@@ -227,15 +227,12 @@ api.add_methods("PD_", "{const}PD_Predictor* predictor", {
 def _set_input(predictor: Predictor, address: int) -> None:
     tensor = ZeroCopyTensor.from_address(address)
     slot = named(predictor.inputs, text_at(tensor.name))
-    try:
+    with slot.writing():
         offsets = numbers(tensor.lod.data, np.uintp, tensor.lod.length // ctypes.sizeof(ctypes.c_size_t))
-        slot.shape = shape_at(tensor.shape.data, tensor.shape.length // ctypes.sizeof(ctypes.c_int))
+        slot.reshape(tensor.shape.data, tensor.shape.length // ctypes.sizeof(ctypes.c_int))
         slot.copy_from(tensor.data.data, _dtype(tensor.dtype))
-    except Exception:
-        slot.clear()
-        raise
     if offsets:
-        slot.lod = [offsets]
+        slot.set_lod([offsets])
 
 
 def _fill(buffer: Any, array: np.ndarray) -> None:
@@ -258,7 +255,7 @@ def _get_output(predictor: Predictor, address: int) -> None:
     tensor.dtype = _dtype_number(slot.name, array)
     _fill(tensor.shape, np.array(array.shape, np.int32))
     _fill(tensor.data, array)
-    _fill(tensor.lod, np.array(slot.lod[:1], np.uintp))
+    _fill(tensor.lod, np.array(slot.lod()[:1], np.uintp))
 
 
 @api.export("void PD_InitZeroCopyTensor(PD_ZeroCopyTensor* tensor)")

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import copy
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pdrt import inference
-from pdrt.capi.memory import view
-from pdrt.errors import ConfigError, InputError, StateError, UnsupportedError
+from pdrt.capi.memory import shape_at, view
+from pdrt.errors import ConfigError, StateError, UnsupportedError
 from pdrt.graph import Value
 from pdrt.inference.choices import Choices
+from pdrt.inference.slots import Slots
 from pdrt.runtime.inputs import LoD, check_array
 
 DTYPES = tuple(map(np.dtype, ("float32", "int32", "int64", "uint8", "int8")))
@@ -74,64 +76,83 @@ def enable_tensorrt(config: Config, workspace: int, batch: int, subgraph: int, m
     config.enable_tensorrt_engine(workspace, batch, subgraph, precision(mode), *map(bool, switches))
 
 
+@dataclass
 class Slot:
-    """One input or output. Unlike the handles of `pdrt.inference`, it is the same for every thread."""
+    """A view of one input or output."""
 
-    def __init__(self, name: str, declared: Value, is_input: bool) -> None:
-        self.name, self.declared, self.is_input = name, declared, is_input
-        self.array: np.ndarray | None = None
-        self.shape: Sequence[int] | None = None
-        self.lod: LoD = []
+    slots: Slots
+    index: int
+    name: str
+    declared: Value
+    is_input: bool
 
-    def clear(self) -> None:
-        """After a failure, so that old data cannot pass for new."""
-        self.array = self.shape = None
+    def array(self) -> np.ndarray | None:
+        return self.slots.input_array(self.index) if self.is_input else self.slots.output(self.index)[0]
 
-    def require_input(self) -> None:
-        if not self.is_input:
-            raise StateError(f"{self.name!r} is an output, so it can only be read.")
+    def shape(self) -> Sequence[int] | None:
+        if self.is_input:
+            return self.slots.input_shape(self.index)
+        return None if (array := self.array()) is None else array.shape
+
+    def lod(self) -> LoD:
+        return self.slots.input_lod(self.index) if self.is_input else self.slots.output(self.index)[1]
+
+    def contents(self, dtype: np.dtype[Any] | None = None) -> np.ndarray:
+        array = self.slots.read_input(self.index) if self.is_input else self.slots.read_output(self.index)
+        if dtype is not None and dtype != array.dtype:
+            raise UnsupportedError(f"{self.name!r} holds {array.dtype}, so it cannot be read as {dtype}.")
+        return array
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A failure empties the input, so that old data cannot pass for new."""
+        self._require_input()
+        try:
+            yield
+        except BaseException:
+            self.slots.empty(self.index)
+            raise
+
+    def reshape(self, address: int | None, rank: int) -> None:
+        self._require_input()
+        try:
+            self.slots.reshape(self.index, shape_at(address, rank))
+        except BaseException:
+            self.slots.reshape(self.index, None)
+            raise
+
+    def set_lod(self, lod: LoD) -> None:
+        self.slots.set_lod(self.index, lod)
 
     def storage(self, dtype: np.dtype[Any]) -> np.ndarray:
-        """The memory that the next run reads. It stays in place while the number of elements does."""
-        self.require_input()
-        if self.shape is None:
+        if (shape := self.slots.input_shape(self.index)) is None:
             raise StateError(f"The input {self.name!r} has no shape. Reshape it first.")
-        old, self.array = self.array, None
-        fits = old is not None and old.size == math.prod(self.shape) and old.dtype == dtype
-        array = old.reshape(self.shape) if old is not None and fits else np.zeros(self.shape, dtype)
-        self.array = check_array(self.name, self.declared, array)
-        return self.array
+        check_array(self.name, self.declared, storage := self.slots.storage(self.index, shape, dtype))
+        return storage
 
     def copy_from(self, address: int | None, dtype: np.dtype[Any]) -> None:
         storage = self.storage(dtype)
-        self.array = None
         storage[...] = view(address, dtype, storage.shape)
-        self.array = storage
 
-    def contents(self, dtype: np.dtype[Any] | None = None) -> np.ndarray:
-        if self.array is None or self.shape is None:
-            cause = "it has not been fed" if self.is_input else "no run has succeeded"
-            raise StateError(f"{self.name!r} has no data: {cause}.")
-        if self.array.size != math.prod(self.shape):
-            raise InputError(f"The input {self.name!r} was reshaped to {list(self.shape)}, and not fed since.")
-        if dtype is not None and dtype != self.array.dtype:
-            raise UnsupportedError(f"{self.name!r} holds {self.array.dtype}, so it cannot be read as {dtype}.")
-        return self.array.reshape(self.shape)
+    def _require_input(self) -> None:
+        if not self.is_input:
+            raise StateError(f"{self.name!r} is an output, so it can only be read.")
 
 
 class Predictor:
     def __init__(self, runner: inference.Predictor) -> None:
         self.runner, program = runner, runner.engine.program
-        self.inputs = [Slot(*pair, is_input=True) for pair in zip(program.input_names, program.graph.inputs)]
-        self.outputs = [Slot(*pair, is_input=False) for pair in zip(program.output_names, program.graph.outputs)]
+        # The host calls from one thread at a time, and a goroutine may change threads between any two calls.
+        self._slots = Slots(program.input_names, program.output_names, tell_threads_apart=False)
+        self.inputs = self._views(program.input_names, program.graph.inputs, is_input=True)
+        self.outputs = self._views(program.output_names, program.graph.outputs, is_input=False)
 
     def run(self) -> bool:
-        for slot in self.outputs:
-            slot.clear()
-        results = self.runner.run_arrays([slot.contents() for slot in self.inputs], [slot.lod for slot in self.inputs])
-        for slot, array, lod in zip(self.outputs, *results):
-            slot.array, slot.shape, slot.lod = array, array.shape, lod
+        self._slots.run(self.runner.run_arrays)
         return True
+
+    def _views(self, names: Sequence[str], declared: Sequence[Value], is_input: bool) -> list[Slot]:
+        return [Slot(self._slots, index, *pair, is_input) for index, pair in enumerate(zip(names, declared))]
 
 
 def named(slots: Sequence[Slot], name: str) -> Slot:

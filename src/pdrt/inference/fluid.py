@@ -79,7 +79,7 @@ class AnalysisPredictor(Predictor):
         self._feeds_by_name = config.specify_input_name()
 
     def zero_copy_run(self, switch_stream: bool = False) -> bool:
-        self._run_fed()
+        self._slots.run(self.run_arrays)
         return True
 
     def get_input_tensor_shape(self) -> dict[str, list[Any]]:
@@ -106,7 +106,7 @@ class AnalysisPredictor(Predictor):
         for name, tensor in zip(names, tensors):
             self._inputs[name].share_external_data(tensor.as_ndarray())
             self._inputs[name].set_lod(tensor.lod)
-        self._run_fed()
+        self._slots.run(self.run_arrays)
         handles = [self._outputs[name] for name in self.get_output_names()]
         return [PaddleTensor(handle.copy_to_cpu(), handle.name(), handle.lod(), copy=False) for handle in handles]
 

@@ -83,11 +83,11 @@ class InputTensor(Tensor):
         self._slots, self._index, self._declared, self._backend = slots, index, declared, backend
 
     def shape(self) -> list[int]:
-        reshaped = self._slots.state().shapes.get(self._index)
-        return super().shape() if reshaped is None else list(reshaped)
+        shape = self._slots.input_shape(self._index)
+        return [0] if shape is None else list(shape)
 
     def reshape(self, shape: Sequence[int], /) -> None:
-        self._slots.state().shapes[self._index] = integers(shape, "A shape")
+        self._slots.reshape(self._index, integers(shape, "A shape"))
 
     def copy_from_cpu(self, data: np.ndarray) -> None:
         if not isinstance(data, np.ndarray):
@@ -115,9 +115,7 @@ class InputTensor(Tensor):
         self._slots.set_lod(self._index, [integers(level, f"Each LoD level of {self._name!r}") for level in lod])
 
     def copy_to_cpu(self) -> np.ndarray:
-        array = self._array()
-        if array is None:
-            raise StateError(f"The input {self._name!r} has no data. Call copy_from_cpu first.")
+        array = self._slots.read_input(self._index)
         return array.copy() if isinstance(array, np.ndarray) else self._backend.to_host(array)
 
     def _checked(self, array: np.ndarray) -> np.ndarray:
@@ -129,7 +127,7 @@ class InputTensor(Tensor):
         return check_array(self._name, self._declared, array)
 
     def _array(self) -> Any:
-        return self._slots.input(self._index)
+        return self._slots.input_array(self._index)
 
     def _lod(self) -> LoD:
         return self._slots.input_lod(self._index)
@@ -141,17 +139,15 @@ class OutputTensor(Tensor):
         self._slots, self._index, self._backend = slots, index, backend
 
     def copy_to_cpu(self) -> np.ndarray:
-        array = self._slots.read(self._index, self._name)
+        array = self._slots.read_output(self._index)
         self._backend.copy_on_host(copy := np.empty_like(array), array)
         return copy
 
     def _array(self) -> np.ndarray | None:
-        outputs = self._slots.outputs()
-        return outputs.arrays[self._index] if outputs and outputs.arrays else None
+        return self._slots.output(self._index)[0]
 
     def _lod(self) -> LoD:
-        outputs = self._slots.outputs()
-        return outputs.lods[self._index] if outputs and outputs.arrays else []
+        return self._slots.output(self._index)[1]
 
 
 class WeightTensor(Tensor):

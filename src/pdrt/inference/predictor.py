@@ -44,7 +44,7 @@ class Predictor:
 
     def _start_empty(self) -> None:
         program, backend = self.engine.program, self.engine.backend
-        slots = self._slots = Slots(program.input_names)
+        slots = self._slots = Slots(program.input_names, program.output_names)
         self._inputs = {
             name: InputTensor(name, slots, index, declared, backend)
             for index, (name, declared) in enumerate(zip(program.input_names, program.graph.inputs))
@@ -79,8 +79,9 @@ class Predictor:
     def run(self, inputs: Sequence[Any] | None = None) -> list[EagerTensor] | None:
         """Run on what the handles were fed; or on tensors or arrays in the model's order, and give the outputs."""
         if inputs is not None:
-            return self._run_list(inputs)
-        self._run_fed()
+            with self._slots.one_call():
+                return self._run_list(inputs)
+        self._slots.run(self.run_arrays)
         return None
 
     def run_arrays(self, arrays: list[Any], lods: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -102,18 +103,13 @@ class Predictor:
         """As `register_input_hook`, for every output."""
         self._watched(hook).output_hooks.append(hook)
 
-    def _run_fed(self) -> None:
-        arrays, lods, outputs = self._slots.begin_run()
-        arrays, outputs.lods = self.run_arrays(arrays, lods)
-        outputs.arrays = arrays
-
     def _run_list(self, inputs: Sequence[Any]) -> list[EagerTensor]:
         if not isinstance(inputs, list | tuple):
             raise ArgumentTypeError(f"run takes a list with a tensor for each input, not {type(inputs).__name__}.")
         self._check_count(inputs)
         for handle, given in zip(self._inputs.values(), inputs):
             handle.share_external_data(given)
-        self._run_fed()
+        self._slots.run(self.run_arrays)
         return [EagerTensor(self._outputs[name].copy_to_cpu()) for name in self.get_output_names()]
 
     def _check_count(self, inputs: Sequence[Any]) -> None:

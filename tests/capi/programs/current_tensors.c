@@ -27,7 +27,7 @@ int main(int argc, char** argv) {
   CHECK(!PD_PredictorGetInputHandle(predictor, "z"));
   CHECK_ERROR("'z' is not one of ['x']");
   CHECK(!PD_PredictorRun(predictor));
-  CHECK_ERROR("has not been fed");
+  CHECK_ERROR("was not fed");
 
   PD_Tensor *input = PD_PredictorGetInputHandle(predictor, "x"), *output = PD_PredictorGetOutputHandle(predictor, "y");
   int32_t shape[] = {2, 3}, size;
