@@ -1,4 +1,6 @@
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -156,6 +158,24 @@ def test_clones_share_the_engine_and_start_empty(config):
     assert handles(second)[0].shape() == handles(first.clone())[1].shape() == [0]
     with pytest.raises(ValueError, match="has 2"):
         pool.retrieve(2)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_copying_or_pickling_is_refused_with_the_next_step(config, predictor, duplicate):
+    next_steps = {
+        predictor: "clone",
+        inference.create_paddle_predictor(config): "clone",
+        inference.PredictorPool(config, 1): "Config",
+        **{predictor.get_input_handle(name): "copy_to_cpu" for name in "xyw"},
+    }
+    for original, next_step in next_steps.items():
+        with pytest.raises(TypeError, match=next_step) as caught:
+            duplicate(original)
+        assert isinstance(caught.value, pdrt.Error)
+
+
+def test_a_pickled_config_makes_a_predictor(config):
+    assert create_predictor(pickle.loads(pickle.dumps(config))).run([X])[0].tolist() == DENSE_OF_X.tolist()
 
 
 def test_a_dropped_predictor_frees_its_inputs_at_once(config):

@@ -12,6 +12,7 @@ from pdrt.graph import Value
 from pdrt.inference.arguments import integers
 from pdrt.inference.enums import DataType, data_type_of
 from pdrt.inference.slots import Slots
+from pdrt.inference.uncopyable import Uncopyable
 from pdrt.plugins import Backend
 from pdrt.runtime.inputs import LoD, check_array
 
@@ -20,8 +21,10 @@ _WIDENED = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "f
 _DLPACK_CPU = 1
 
 
-class Tensor:
+class Tensor(Uncopyable):
     """A named tensor of one predictor. Only an input can be written."""
+
+    _instead_of_copying = "Call copy_to_cpu() for its data, or take a handle from predictor.clone()."
 
     def __init__(self, name: str) -> None:
         self._name = name

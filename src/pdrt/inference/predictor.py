@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from pdrt.inference.config import Config
 from pdrt.inference.eager import EagerTensor
 from pdrt.inference.handles import InputTensor, OutputTensor, Tensor, WeightTensor
 from pdrt.inference.slots import Slots
+from pdrt.inference.uncopyable import Uncopyable
 from pdrt.inference.watching import Hook, ShapeRanges, Watcher
 from pdrt.plugins import Backend
 from pdrt.runtime.profiling import Profile
@@ -31,7 +31,9 @@ def _report(profile: Profile, backend: Backend, trace: Path) -> None:
             print(f"The trace cannot be written to {trace}: {error.strerror}.")
 
 
-class Predictor:
+class Predictor(Uncopyable):
+    _instead_of_copying = "Call clone() for another in this process, or send the Config and create one from it."
+
     def __init__(self, config: Config) -> None:
         if not isinstance(config, Config):
             raise ArgumentTypeError(f"A predictor is made from a Config, not from {type(config).__name__}.")
@@ -56,7 +58,8 @@ class Predictor:
 
     def clone(self) -> Self:
         """A predictor with the same weights and compiled code, and no inputs, outputs or hooks."""
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin._start_empty()
         return twin
 
@@ -137,8 +140,10 @@ def create_predictor(config: Config, /) -> Predictor:
     return Predictor(config)
 
 
-class PredictorPool:
+class PredictorPool(Uncopyable):
     """A predictor and its clones, one for each thread."""
+
+    _instead_of_copying = "Copy or send the Config, and make another pool from it."
 
     def __init__(self, config: Config, size: int, /) -> None:
         if integer(size, "The size of a pool") < 1:
