@@ -102,6 +102,11 @@ class Sharing:
     def write(self, caller: Caller, key: int, value: Any, is_private: bool = False) -> None:
         self._writes[key] = caller.writes[key] = Write(value, caller, is_private)
 
+    def renew(self, caller: Caller, key: int) -> None:
+        """Write the caller's own value again."""
+        if write := caller.writes[key]:
+            write.was_run, self._writes[key] = False, write
+
     def look(self, caller: Caller, key: int) -> Any:
         own, write = caller.writes[key], self._writes[key]
         if own and write and own is not write:

@@ -120,11 +120,13 @@ class Slots:
             return self._sharing.look(self._sharing.enter(), key)
 
     def _storage(self, caller: Caller, index: int, shape: Shape, dtype: np.dtype[Any]) -> np.ndarray:
-        old = caller.writes[index]
-        if old and old.is_private and old.value.dtype == dtype and old.value.size == math.prod(shape):
-            array = old.value if old.value.shape == shape else old.value.reshape(shape)
-        else:
-            array = np.zeros(shape, dtype)
+        old, old_shape = caller.writes[index], caller.writes[self._first_shape + index]
+        kept = old.value if old and old.is_private and old.value.dtype == dtype else None
+        if kept is not None and old_shape and kept.shape == shape == old_shape.value:
+            self._sharing.renew(caller, index)
+            self._sharing.renew(caller, self._first_shape + index)
+            return kept
+        array = kept.reshape(shape) if kept is not None and kept.size == math.prod(shape) else np.zeros(shape, dtype)
         self._sharing.write(caller, index, array, is_private=True)
         self._sharing.write(caller, self._first_shape + index, shape)
         return array
