@@ -52,12 +52,6 @@ def in_a_new_thread(*call):
         return pool.submit(*call).result()
 
 
-def overlap_two_calls(shared):
-    hooks = [lambda: in_a_new_thread(shared.call, 0)]
-    shared.predictor.register_output_hook(lambda *_: hooks and hooks.pop()())
-    shared.call(0)
-
-
 def test_eight_threads_get_their_own_answers(shared):
     def work(thread):
         return [shared.call(1000 * thread + step, thread) for step in range(200)]
@@ -72,22 +66,31 @@ def test_eight_threads_get_their_own_answers(shared):
     assert answers == [[999 * thread + step for step in range(200)] for thread in range(8)]
 
 
-@pytest.mark.parametrize("steps_done", [1, 2, 3])
-def test_a_thread_that_cuts_in_between_calls_waits_and_both_get_their_own_answers(shared, monkeypatch, steps_done):
+def test_a_reader_waits_for_a_thread_that_is_slow_to_read_its_own_answer(shared, monkeypatch):
     monkeypatch.setattr(sharing, "PATIENCE_SECONDS", 60)
-    steps = [lambda: shared.feed(5, None), lambda: shared.feed(None, 2), shared.run, shared.fetch]
-    for step in steps[:steps_done]:
-        step()
-    with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(shared.call, 70, 10)
-        while not (other.done() or shared.predictor._slots._sharing.busy):
+
+    def read_once_awaited():
+        while not shared.predictor._slots._sharing.busy:
             time.sleep(0.001)
-        assert [step() for step in steps[steps_done:]][-1] == 3
-        assert other.result() == 60
+        return shared.fetch()
+
+    shared.feed(5, 2)
+    shared.run()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: (shared.feed(70, 10), shared.run())).result()
+        other = pool.submit(read_once_awaited)
+        assert (shared.fetch(), other.result()) == (3, 60)
 
 
-def test_two_threads_in_lockstep_get_their_own_answers(shared, monkeypatch):
-    monkeypatch.setattr(sharing, "PATIENCE_SECONDS", 0.5)
+def test_two_threads_that_take_turns_step_by_step_get_their_own_answers(shared, elsewhere):
+    shared.feed(1)
+    elsewhere(shared.feed, 2)
+    shared.run()
+    elsewhere(shared.run)
+    assert (shared.fetch(), elsewhere(shared.fetch)) == (1, 2)
+
+
+def test_two_threads_in_lockstep_get_their_own_answers(shared):
     barrier = threading.Barrier(2, timeout=10)
 
     def work(value):
@@ -101,32 +104,7 @@ def test_two_threads_in_lockstep_get_their_own_answers(shared, monkeypatch):
         assert list(pool.map(work, [1, 2])) == [1, 2]
 
 
-def test_a_serial_program_stops_waiting(shared, elsewhere, monkeypatch):
-    waits = []
-    monkeypatch.setattr(shared.predictor._slots._sharing._overlap, "wait", waits.append)
-    for value in range(10):
-        assert shared.call(value) == elsewhere(shared.call, value)
-    assert not waits
-    for value in range(10):
-        elsewhere(shared.feed, value)
-        shared.run()
-        assert shared.fetch() == value
-    assert len(waits) == 1
-
-
-def test_ever_new_threads_that_leave_work_unfinished_are_not_waited_for_without_end(shared, monkeypatch):
-    waits = []
-    monkeypatch.setattr(shared.predictor._slots._sharing._overlap, "wait", waits.append)
-    pools = [ThreadPoolExecutor(1) for _ in range(2 * sharing.MOST_WAITS)]
-    for pool in pools:
-        pool.submit(shared.feed, 1).result()
-    for pool in pools:
-        pool.shutdown()
-    assert len(waits) == sharing.MOST_WAITS
-
-
-def test_once_calls_have_overlapped_a_whole_call_between_any_two_steps_changes_nothing(shared, elsewhere):
-    overlap_two_calls(shared)
+def test_a_whole_call_by_another_thread_between_any_two_steps_changes_nothing(shared, elsewhere):
     shared.feed(5, None)
     assert elsewhere(shared.call, 70, 10) == 60
     shared.feed(None, 2)
@@ -165,22 +143,20 @@ def test_a_worker_can_feed_and_run_for_a_thread_that_warmed_up(shared, elsewhere
         assert shared.fetch() == value
 
 
-def test_an_input_set_once_serves_every_thread_and_an_overtaken_answer_is_refused(shared, elsewhere):
+def test_an_input_set_once_serves_every_thread(shared, elsewhere):
     shared.feed(5, 1)
-    shared.run()
     assert elsewhere(shared.call, 20, None) == 19
+
+
+@pytest.mark.parametrize("worker_runs", [False, True])
+def test_an_answer_is_refused_if_a_living_thread_replaced_it_and_reads_none(shared, elsewhere, worker_runs):
+    shared.feed(99)
+    if worker_runs:
+        shared.run()
+    elsewhere(shared.feed, 1)
+    (elsewhere if worker_runs else lambda call: call())(shared.run)
     with pytest.raises(StateError, match="clone"):
         shared.fetch()
-
-
-def test_a_refused_run_leaves_no_thread_an_earlier_answer(shared, elsewhere):
-    shared.feed(1)
-    elsewhere(shared.call, 2)
-    elsewhere(shared.feed, 3)
-    with pytest.raises(StateError, match=r"input 'a'.*clone"):
-        shared.run()
-    with pytest.raises(StateError, match="refused"):
-        elsewhere(shared.fetch)
 
 
 def test_mixing_a_new_input_with_one_that_another_thread_replaced_is_refused(shared, elsewhere):
@@ -198,8 +174,7 @@ def test_reading_again_after_another_thread_ran_is_refused(shared, elsewhere):
         shared.fetch()
 
 
-def test_a_concurrent_thread_whose_input_was_never_run_gets_no_answer(shared, elsewhere):
-    in_a_new_thread(overlap_two_calls, shared)
+def test_a_thread_whose_input_was_never_run_gets_no_answer(shared, elsewhere):
     shared.feed(1)
     elsewhere(shared.call, 2)
     with pytest.raises(StateError, match="no data"):
@@ -242,6 +217,7 @@ def call_predictor(predictor, index, method, *argument):
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 4])
 def test_random_serial_programs_get_paddles_answer_or_a_state_error(tmp_path, elsewhere, threads):
+    """One thread makes all the runs. If two fed and ran, each would be owed its own answer."""
     model = Legacy().feed("a", shape=(-1, -1, -1)).feed("b", shape=(-1, -1, -1), col=1)
     model.op("assign", "a", "y")
     model.op("assign", "b", "z")
@@ -254,6 +230,8 @@ def test_random_serial_programs_get_paddles_answer_or_a_state_error(tmp_path, el
             place = places[0]
             for call in [*start, *(random_call(rng) for _ in range(40))]:
                 place = rng.choice([place, rng.choice(places[:threads])])
+                if call[1] == "run":
+                    place = places[seed % threads]
                 expected = paddle.call(*call)
                 try:
                     assert place(call_predictor, predictor, *call) == expected, f"seed {seed}"

@@ -28,16 +28,16 @@ class Slots:
 
     def copy_in(self, index: int, array: np.ndarray, copy: Callable[[np.ndarray, np.ndarray], None]) -> None:
         with self._lock:
-            copy(self._storage(self._sharing.enter("feed"), index, array.shape, array.dtype), array)
+            copy(self._storage(self._sharing.enter(), index, array.shape, array.dtype), array)
 
     def storage(self, index: int, shape: Shape, dtype: np.dtype[Any]) -> np.ndarray:
         """The memory that the next run reads. It stays in place while the dtype and number of elements do."""
         with self._lock:
-            return self._storage(self._sharing.enter("feed"), index, shape, dtype)
+            return self._storage(self._sharing.enter(), index, shape, dtype)
 
     def share(self, index: int, array: Any) -> None:
         with self._lock:
-            caller = self._sharing.enter("feed")
+            caller = self._sharing.enter()
             self._sharing.write(caller, index, array)
             self._sharing.write(caller, self._first_shape + index, tuple(array.shape))
 
@@ -73,8 +73,8 @@ class Slots:
         sharing, outer = self._sharing, None
         try:
             with self._lock:
-                caller = sharing.enter("run")
-                outer, sharing.busy = sharing.busy, caller.ref
+                caller = sharing.enter()
+                outer, sharing.busy = sharing.busy, caller.author
                 run, values = sharing.begin_run(caller)
             arrays, lods = [], []
             for index in range(self._first_shape):
@@ -96,7 +96,6 @@ class Slots:
             run = self._sharing.run_to_read(self._sharing.enter(), index, takes_data=True)
             if run is None or run.arrays is None:
                 raise StateError(f"The output {self._output_names[index]!r} has no data: no run has succeeded.")
-            run.read.add(index)
             return run.arrays[index]
 
     @contextmanager
@@ -106,27 +105,23 @@ class Slots:
         try:
             with self._lock:
                 caller = sharing.enter()
-                outer, sharing.busy = sharing.busy, caller.ref
+                outer, sharing.busy = sharing.busy, caller.author
             yield
         finally:
             sharing.busy = outer
 
     def _write(self, key: int, value: Any) -> None:
         with self._lock:
-            self._sharing.write(self._sharing.enter("feed"), key, value)
+            self._sharing.write(self._sharing.enter(), key, value)
 
     def _look(self, key: int) -> Any:
         with self._lock:
             return self._sharing.look(self._sharing.enter(), key)
 
     def _storage(self, caller: Caller, index: int, shape: Shape, dtype: np.dtype[Any]) -> np.ndarray:
-        old, old_shape = caller.writes[index], caller.writes[self._first_shape + index]
-        kept = old.value if old and old.is_private and old.value.dtype == dtype else None
-        if kept is not None and old_shape and kept.shape == shape == old_shape.value:
-            self._sharing.renew(caller, index)
-            self._sharing.renew(caller, self._first_shape + index)
-            return kept
-        array = kept.reshape(shape) if kept is not None and kept.size == math.prod(shape) else np.zeros(shape, dtype)
+        old = caller.writes[index]
+        fits = old and old.is_private and old.value.dtype == dtype and old.value.size == math.prod(shape)
+        array = old.value.reshape(shape) if old and fits else np.zeros(shape, dtype)
         self._sharing.write(caller, index, array, is_private=True)
         self._sharing.write(caller, self._first_shape + index, shape)
         return array
