@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 from runner import HERE, NO_TELEMETRY, EngineFailedError, tool
 
-from pdrt.formats.locate import find_program
+from pdrt.files.locate import find_program
 
 CACHE = HERE.parent / "build" / "benchmarks"
 NOISE_SAMPLES = 8

@@ -37,7 +37,7 @@ def main():
         model.run(feed)
         seconds = statistics.median(timeit.repeat(lambda: model.run(feed), number=1, repeat=2 * args.rounds))  # noqa: B023
         peak = max(model.engine.backend.measure_peaks().gigaflops for _ in range(args.rounds))
-        floor = flops(model.engine.program, feed) / peak / 1e9
+        floor = flops(model.engine.program(), feed) / peak / 1e9
         rows.append([str(workload), f"{seconds * 1e3:.1f}", f"{peak:.0f}", f"{floor * 1e3:.1f}", floor / seconds])
     titles = ["Workload", "pdrt, ms", "Peak, GFLOP/s", "Floor, ms", "Share of the floor's speed"]
     report.print_table(titles, [[*row[:-1], f"{row[-1]:.0%}"] for row in rows])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pdrt.formats.locate import find_program, params_candidates
+from pdrt.files.locate import find_program, find_weights
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Workload:
     def files(self):
         """The program, and the combined parameter file or None."""
         program = find_program(self.path)
-        return program, next((path for path in params_candidates(program) if path.exists()), None)
+        return program, next(iter(find_weights(program, None, ())), None)
 
     def feed(self, seed=0):
         random = np.random.default_rng(seed)

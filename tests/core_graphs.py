@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pdrt import plugins
+from pdrt.compiler.assembler import assemble
 from pdrt.graph import Graph
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import Type
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.placement import place
-from pdrt.runtime.executable import Executable
+from pdrt.runtime.linker import Executable
 from pdrt_backends.cupy.attention import fuse_attention
 
 
@@ -52,7 +53,7 @@ class Runner:
         self.ops = [node.op for node in graph.nodes]
         self.session = self.backend.new_session()
         with self.session:
-            self.executable = Executable(graph, self.backend, 8)
+            self.executable = Executable(assemble(graph, self.backend), self.backend, 8)
 
     def __call__(self, *arrays):
         with self.session:

@@ -11,15 +11,18 @@ import numpy as np
 import pytest
 
 from pdrt import plugins
+from pdrt.compiled.records import Segment
+from pdrt.compiler.assembler import assemble
 from pdrt.errors import InputError
 from pdrt.graph import Graph
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import Type
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.rewriting import remove_dead_nodes
-from pdrt.runtime.executable import Executable
-from pdrt.runtime.steps import SegmentStep
-from pdrt_backends.numpy.jit import compiler, target
+from pdrt.runtime.linker import Executable
+from pdrt_backends.numpy.backend import NumpyBackend
+from pdrt_backends.numpy.native import segment, target
+from pdrt_backends.numpy.native.arena import ArenaSession
 
 LEVELS = list(target.X86_LEVELS) if target.host().is_x86 else ["native"]
 _mprotect = ctypes.CDLL(None).mprotect
@@ -54,7 +57,7 @@ def guarded_outputs(at_end):
     def empty(shape, dtype):
         return guarded_array(shape, dtype, at_end)
 
-    with mock.patch.object(compiler, "np", SimpleNamespace(**{**vars(np), "empty": empty})):
+    with mock.patch.object(segment, "np", SimpleNamespace(**{**vars(np), "empty": empty})):
         yield
 
 
@@ -80,26 +83,29 @@ def optimised(graph):
 
 def plain(graph):
     backend = plugins.installed().open_backend(plugins.Options(compiled=False))
-    executable = Executable(graph, backend, 4)
+    executable = Executable(assemble(graph, backend), backend, 4)
     return lambda *arrays: executable.run(backend.new_session(), arrays)
 
 
 class Compiled:
     def __init__(self, graph, level, threads=3, at_end=True):
-        backend, self.at_end = plugins.Backend(), at_end
-        backend.compiler = compiler.NativeCompiler(target_at(level), threads)
-        backend.compiler.weights.allocate = lambda size: guarded(size, at_end)
-        self.executable = Executable(graph, backend, 4)
-        steps = [step for stage in self.executable.block.stages for step in stage.steps]
-        self.plain_ops = [step.op for step in steps if not isinstance(step, SegmentStep)]
-        self.kernels = {name for step in steps if isinstance(step, SegmentStep) for _, name in step.code.kernels}
+        backend, self.at_end = NumpyBackend(plugins.Options()), at_end
+        backend.target, backend.threads = target_at(level), threads
+        record = assemble(graph, backend)
+        images = [image._replace(weights=tuple(map(self._guarded_copy, image.weights))) for image in record.segments]
+        self.executable = Executable(record._replace(segments=images), backend, 4)
+        steps = [step.work for stage in record.body.stages for step in stage.steps]
+        self.plain_ops = [step.op for step in steps if not isinstance(step, Segment)]
+        self.kernels = {name for image in images for _, name in image.launches}
+
+    def _guarded_copy(self, array):
+        copy = guarded_array(array.shape, array.dtype, self.at_end)
+        copy[...] = array
+        return copy
 
     def __call__(self, *arrays):
-        session = compiler.ArenaSession()
+        session, copies = ArenaSession(), list(map(self._guarded_copy, arrays))
         session.reserve = lambda size: guarded(size, self.at_end)
-        copies = [guarded_array(array.shape, array.dtype, self.at_end) for array in arrays]
-        for copy, array in zip(copies, arrays):
-            copy[...] = array
         with guarded_outputs(self.at_end):
             return self.executable.run(session, copies)
 

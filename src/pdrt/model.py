@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdrt.errors import ArgumentTypeError, ConfigError, InputError
-from pdrt.formats import load_program, load_program_from_memory
-from pdrt.formats.save import serialize, write_params
+from pdrt.files.locate import ModelPath
 from pdrt.plugins import Options
 from pdrt.runtime import Engine, Settings
 
@@ -31,7 +30,7 @@ class Model:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.input_names, self.output_names = list(engine.program.input_names), list(engine.program.output_names)
+        self.input_names, self.output_names = list(engine.input_names), list(engine.output_names)
 
     @property
     def backend(self) -> str:
@@ -39,8 +38,8 @@ class Model:
 
     @property
     def precision(self) -> str:
-        """The precision in effect: float32 where the processor lacks the one that was asked for."""
-        return self.engine.backend.precision
+        """The lowest precision that any layer was compiled in, which may be higher than the one asked for."""
+        return self.engine.precision
 
     def run(self, inputs: Mapping[str, Any], *, to_host: bool = True) -> dict[str, Any]:
         """The outputs by name, in the model's order. With `to_host` false, those on a GPU stay there."""
@@ -63,15 +62,21 @@ class Model:
         return self.run(dict(zip(self.input_names, arrays)), to_host=to_host)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the program and its weights, and is compiled for whichever processor loads it."""
-        program, records = serialize(self.engine.program)
+        """A pickle holds the program and its present weights, and is compiled for whichever processor loads it."""
+        from pdrt.formats.records import set_weight
+        from pdrt.formats.save import serialize, write_params
+
+        current = self.engine.program().copy()
+        for name, array in self.engine.state.arrays.items():
+            set_weight(current.weights[name], array)
+        program, records = serialize(current)
         write_params(params := io.BytesIO(), records)
         return _unpickle, (program, params.getvalue(), self.engine.settings)
 
     def _array(self, index: int, given: Any) -> Any:
         if hasattr(given, "__dlpack__"):
             return given
-        declared = self.engine.program.graph.inputs[index].dtype
+        declared = self.engine.signature.inputs[index].dtype
         try:
             return np.asarray(given).astype(declared, casting="same_kind")
         except (TypeError, ValueError) as error:
@@ -88,6 +93,8 @@ def _levels(name: str, given: LoDTensor) -> list[list[int]]:
 
 
 def _unpickle(program: bytes, params: bytes, settings: Settings) -> Model:
+    from pdrt.formats import load_program_from_memory
+
     return Model(Engine(load_program_from_memory(program, params), settings))
 
 
@@ -99,6 +106,7 @@ def load(
     threads: int | None = None,
     precision: str = "float32",
     params: str | os.PathLike[str] | None = None,
+    compiled: bool = True,
 ) -> Model:
     """Open a model folder, prefix or program file of any era.
 
@@ -106,6 +114,7 @@ def load(
     :param backend: The name of a plugin, where the device's usual one is not wanted.
     :param threads: By default, and at most, the cores that this process may use.
     :param params: The parameter file, if it is not beside the program.
+    :param compiled: False runs the plain kernels, and generates no machine code.
     """
     match = re.fullmatch(r"([\w-]+)(?::(\d+))?", str(device))
     if not match:
@@ -114,5 +123,5 @@ def load(
         raise ConfigError(f"The precision {precision!r} is not one of {', '.join(PRECISIONS)}.")
     if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
         raise ConfigError(f"threads must be a positive integer or None, not {threads!r}.")
-    options = Options(match[1], int(match[2] or 0), backend, threads, precision)
-    return Model(Engine(load_program(path, params), Settings(options)))
+    options = Options(match[1], int(match[2] or 0), backend, threads, precision, compiled=bool(compiled))
+    return Model(Engine(ModelPath(path, params), Settings(options)))

@@ -3,7 +3,7 @@ import pytest
 from cpu_harness import LEVELS, target_at
 
 from pdrt.ops.suppression import Boxes, suppress
-from pdrt_backends.numpy.jit.suppression import compiled_suppress
+from pdrt_backends.numpy.native.suppression import compiled_suppress
 
 
 @pytest.mark.parametrize("level", LEVELS)

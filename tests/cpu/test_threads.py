@@ -8,8 +8,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from pdrt import plugins
 from pdrt_backends.numpy import threads
-from pdrt_backends.numpy.jit import crowding, target
-from pdrt_backends.numpy.jit.compiler import ArenaSession, NativeCompiler
+from pdrt_backends.numpy.native import crowding, target
+from pdrt_backends.numpy.native.arena import ArenaSession
+from pdrt_backends.numpy.native.standalone import copier
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,8 @@ from pdrt_backends.numpy.jit.compiler import ArenaSession, NativeCompiler
             {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"},
             [2],
         ),
+        ("4:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, [4]),
+        ("4:cpuacct,cpu:/", {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, [3]),
         ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
     ],
 )
@@ -36,7 +39,7 @@ def test_cgroup_quotas_are_read_in_both_versions(tmp_path, membership, files, qu
 def test_threads_are_capped_at_the_usable_cores(monkeypatch, asked, used):
     monkeypatch.setattr("pdrt_backends.numpy.backend.usable_cores", lambda: 4)
     backend = plugins.installed().open_backend(plugins.Options(threads=asked))
-    assert backend.threads == backend.compiler.threads == used
+    assert backend.threads == used
 
 
 def blas_threads():
@@ -59,7 +62,7 @@ def test_blas_obeys_the_limit_and_is_left_as_it_was_found():
 def test_a_handle_copy_shared_among_threads_is_whole_and_stays_in_bounds(size, step):
     source = np.random.default_rng(0).integers(0, 256, size * step, np.uint8)[::step]
     copy = guarded_array(source.shape, np.uint8, at_end=True)
-    NativeCompiler(target.host(), 3).copy(copy, source)
+    copier(target.host(), 3)(copy, source)
     assert (copy == source).all()
 
 

@@ -11,7 +11,8 @@ import pytest
 from model_files import BIAS, Legacy, Pir, W, dense_legacy, dense_pir, loop_legacy, loop_pir, record, varint
 
 from pdrt.errors import ModelFormatError
-from pdrt.formats import limits, load_program, load_program_from_memory
+from pdrt.files import limits
+from pdrt.formats import load_program, load_program_from_memory
 
 
 def tar_archive():

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from pdrt.graph import dims
+from pdrt.graph.size_program import size_program
 
 H, W = dims.symbol("h"), dims.symbol("w")
 
 
 def value(size, h, w):
-    return dims.compile_sizes([size], [H.atom, W.atom])(h, w)[0]
+    return size_program([size], [H.atom, W.atom]).evaluator()(h, w)[0]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -26,6 +27,7 @@ def test_random_expressions_evaluate_as_python_would(seed):
     for size, expected in pool:
         assert value(size, h, w) == expected
         assert dims.substitute(size, {H.atom: h, W.atom: w}.get) == expected
+        assert eval(str(size), {"h": h, "w": w}) == expected
 
 
 def test_two_strided_paths_to_one_size_are_equal():

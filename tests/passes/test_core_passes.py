@@ -5,6 +5,8 @@ import pytest
 from core_graphs import conv, hardswish, linear, weights
 from cpu_harness import compare, graph_of, optimised, plain
 
+from pdrt.passes.core import rewriting
+
 IMAGE = [("n", "h", "w", 8)]
 PLANES = [("n", 8, "h", "w")]
 
@@ -158,3 +160,61 @@ def test_equal_nodes_are_computed_once_and_unequal_ones_are_kept():
         return [b.softmax(x, axis=3), b.softmax(x, axis=3), b.mul(x, 2), b.mul(x, 3)]
 
     assert rewritten(build, IMAGE) == ["softmax", "pointwise", "pointwise"]
+
+
+def transposed(window, stride, dilation, pad):
+    attrs = {"strides": (stride,) * 2, "dilations": (dilation,) * 2, "pads": [(pad, pad)] * 2, "groups": 1}
+    return lambda b, x: b.conv_transpose(x, weights(b, window, window, 8, 8), **attrs)
+
+
+def weights_in(graph):
+    return sum(
+        {
+            id(value): value.constant.size for n in graph.nodes for value in n.operands if value.constant is not None
+        }.values()
+    )
+
+
+@pytest.mark.parametrize("geometry", [(3, 1, 36, 36), (3, 2, 1, 1), (3, 2, 30, 0), (1, 500, 1, 0), (5, 3, 2, 2)])
+def test_a_transposed_convolution_gains_no_weights_and_spreads_no_nan(geometry):
+    graph, x = optimised(graph_of(transposed(*geometry), IMAGE)), np.ones((1, 3, 3, 8), np.float32)
+    x[0, 1, 1] = np.nan
+    assert weights_in(graph) <= geometry[0] ** 2 * 64 + 9
+    (got,), (want,) = plain(graph)(x), plain(graph_of(transposed(*geometry), IMAGE))(x)
+    np.testing.assert_array_equal(np.isnan(got), np.isnan(want))
+
+
+@pytest.mark.parametrize(("width", "layers"), [(64, 1), (1024, 2)])
+def test_layers_are_multiplied_out_only_if_that_is_quick(width, layers):
+    graph = optimised(graph_of(lambda b, x: linear(b, linear(b, x, width), width), [("n", width)]))
+    assert [node.op for node in graph.nodes].count("matmul") == layers
+
+
+def test_layers_that_share_weights_do_not_each_get_a_copy_without_end(monkeypatch):
+    def build(b, x):
+        w = weights(b, 8, 8)
+        for layer in range(100):
+            x = b.tanh(b.mul(b.matmul(x, w), 1 + layer / 100))
+        return x
+
+    monkeypatch.setattr(rewriting, "_WORK_ALWAYS_AFFORDED", 0)
+    assert weights_in(optimised(graph_of(build, [("n", 8)]))) < 50 * 64
+    rewritten(build, [("n", 8)])
+
+
+def test_padding_is_not_turned_into_a_window_that_large():
+    def build(b, x):
+        return b.add(*(conv(b, x, (size, size), 8, pad=pad) for size, pad in [(3, 60_000), (1, 0)]))
+
+    graph = graph_of(
+        lambda b, x: build(b, b.slice(b.slice(x, axis=1, start=0, count=1), axis=2, start=0, count=1)), IMAGE
+    )
+    assert weights_in(optimised(graph)) < 1000
+
+
+def test_a_box_filter_is_summed_exactly_before_it_is_scaled():
+    def build(b, x):
+        return b.floor(b.div(b.matmul(x, b.constant(np.ones((49, 1), np.float32))), 49))
+
+    (means,) = plain(optimised(graph_of(build, [("n", 49)])))(np.arange(99, dtype=np.float32)[:, None].repeat(49, 1))
+    assert means.ravel().tolist() == list(range(99))

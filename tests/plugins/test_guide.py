@@ -38,7 +38,7 @@ def test_every_hook_and_member_of_the_spec_is_documented():
     hooks = [name + str(inspect.signature(hook)) for name, hook in vars(hookspecs).items() if name.startswith("pdrt_")]
     assert hooks and f"version {plugins.SPEC_VERSION} of the spec" in GUIDE
     assert [hook for hook in hooks if f"| `{hook.partition('(')[0]}(" not in GUIDE] == []
-    classes = plugins.Backend, plugins.Session, plugins.Compiler, plugins.CompiledSegment
+    classes = plugins.Backend, plugins.Session, plugins.Compiler, plugins.CompiledSegment, plugins.RunnableSegment
     members = [name for each in classes for name in vars(each) if not name.startswith("_")]
     members += [field.name for field in dataclasses.fields(plugins.Options)]
     assert [name for name in members if not re.search(rf"`{name}[`(]", GUIDE)] == []

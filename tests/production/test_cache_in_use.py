@@ -1,5 +1,6 @@
-"""Whole processes on one kernel cache."""
+"""Whole processes on one cache."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -63,11 +64,12 @@ def test_a_cache_filled_for_an_image_starts_warm_read_only_and_for_another_user(
 
 def test_a_damaged_cache_gives_right_answers_and_mends_itself(warm, tmp_path):
     folder = shutil.copytree(warm, tmp_path / "cache")
-    cut, flipped, swapped, other = sorted((folder / "cpu").iterdir())[:4]
-    cut.write_bytes(cut.read_bytes()[:100])
-    flipped.write_bytes(flipped.read_bytes()[::-1])
-    swapped.write_bytes(other.read_bytes())
-    assert [serve(folder), serve(folder)] == [3, 0]
+    *entries, other = sorted(folder.glob("*/*"))
+    damages = itertools.cycle([lambda data: data[:100], lambda data: data[::-1], lambda data: other.read_bytes()])
+    for entry, damage in zip([*entries, other], damages):
+        entry.write_bytes(damage(entry.read_bytes()) + b"!")
+    assert serve(folder) > 0
+    assert serve(folder) == 0
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time_but_fails_the_warm_command(tmp_path):

@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 import one_op
 import pytest
-from digits import DIGITS
 from model_files import Legacy
 
 import pdrt
 from pdrt import lowering
 from pdrt.runtime.inputs import is_possible
-from pdrt_backends.numpy.jit import walker
 
 IMAGE = np.arange(16, dtype="float32").reshape(1, 1, 4, 4)
 
@@ -86,8 +84,7 @@ def test_an_op_with_more_operands_than_a_kernel_takes_is_right(tmp_path):
 
 
 def test_more_arrays_than_the_walker_holds_are_refused(tmp_path, monkeypatch):
-    pdrt.load(DIGITS)  # The walker is compiled with the real limit.
-    monkeypatch.setattr(walker, "MAX_ARRAYS", 8)
+    monkeypatch.setattr("pdrt_backends.numpy.jit.compiler.MAX_ARRAYS", 8)
     with pytest.raises(pdrt.Error, match="8 or more tensors"):
         summing(tmp_path, 8)
 

@@ -6,12 +6,14 @@ from pathlib import Path
 
 SOURCE = Path(__file__).parents[2] / "src"
 LAYERS = [
-    "errors",
-    "cache graph",
+    "alignment compile_lock errors fingerprints interpreter",
+    "cache files graph",
+    "compiled",
     "formats ops preprocessing",
     "lowering",
     "passes plugins",
-    "analysis",
+    "analysis settings",
+    "compiler",
     "runtime",
     "model",
     "quantizer ray",
@@ -45,7 +47,7 @@ def test_a_package_imports_only_those_below_it():
         own = path.parts[1].removesuffix(".py")
         if top == "pdrt" and rest and rest[0] in HEIGHT and own not in ("__init__", rest[0]):
             upward |= {(str(path), rest[0])} if HEIGHT[rest[0]] >= HEIGHT[own] else set()
-    assert upward <= {("pdrt/plugins/manager.py", "analysis")}  # It checks the names of new passes, inside a call.
+    assert not upward
 
 
 def test_the_core_imports_no_backend_or_framework():

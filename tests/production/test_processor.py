@@ -10,7 +10,7 @@ from pdrt.formats import load_program
 from pdrt.plugins import Options
 from pdrt.runtime import Engine, Settings
 from pdrt.testing import assert_matches
-from pdrt_backends.numpy.jit import target
+from pdrt_backends.numpy.native import target
 
 
 def test_the_compiled_kernels_of_this_processor_agree_with_the_plain_ones():

@@ -21,7 +21,7 @@ from model_files import Legacy, loop_legacy
 import pdrt
 import pdrt.testing
 from pdrt.inference import Config, create_predictor
-from pdrt_backends.numpy.jit import library
+from pdrt_backends.numpy.native import loader
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -64,14 +64,14 @@ def test_new_shapes_leave_no_memory_or_code_behind(model):
 
     random, largest = np.random.default_rng(0), pictures(0, 1, 48, 48)
     scores(model, largest)
-    kernels = len(library._linked)
+    kernels = len(loader._addresses)
     tracemalloc.start()
     try:
         settled = run_shapes(200)
         assert run_shapes(400) - settled < 30_000
     finally:
         tracemalloc.stop()
-    assert len(library._linked) == kernels
+    assert len(loader._addresses) == kernels
 
 
 def test_dropped_predictors_leave_no_threads_objects_or_code():
@@ -79,26 +79,34 @@ def test_dropped_predictors_leave_no_threads_objects_or_code():
         for _ in range(count):
             predict(new_predictor(), pictures(0))
         gc.collect()
-        return len(gc.get_objects()), threading.active_count(), len(library._linked)
+        return len(gc.get_objects()), threading.active_count(), len(loader._addresses)
 
     (objects, *before), (later_objects, *later) = after(2), after(10)
     assert later == before
     assert later_objects - objects < 50
 
 
+@pytest.mark.parametrize("cached", [False, True])
 @pytest.mark.parametrize("interface", ["model", "predictor"])
-def test_a_dropped_model_frees_its_weights_at_once(tmp_path, interface):
-    built = Legacy().feed("x")
-    built.weight("w", np.ones((3, 1 << 19), "float32"))
-    built.op("matmul_v2", {"X": "x", "Y": "w"}, "y")
-    built.fetch("y").save(tmp_path)
+def test_a_dropped_model_frees_its_weights_with_no_collection(tmp_path, monkeypatch, interface, cached):
+    monkeypatch.setenv("PDRT_CACHE_DIR", str(tmp_path / "cache" if cached else os.devnull))
+    built = Legacy().feed("x", shape=(-1, 512))
+    built.weight("w", np.random.default_rng(0).standard_normal((512, 2048), "float32"))
+    built.op("matmul_v2", {"X": "x", "Y": "w"}, "h")
+    built.op("scale", "h", "y", scale=3.0)
+    built.fetch("y").save(tmp_path / "model")
+    load = pdrt.load if interface == "model" else lambda path: create_predictor(Config(str(path)))
+    load(DIGITS)
     gc.disable()
+    tracemalloc.start()
     try:
-        loaded = pdrt.load(tmp_path) if interface == "model" else create_predictor(Config(str(tmp_path)))
-        weight = weakref.ref(loaded.engine.program.weights["w"].constant)
+        loaded = load(tmp_path / "model")
+        weight = weakref.ref(loaded.engine.weight("w"))
         del loaded
         assert weight() is None
+        assert max(trace.size for trace in tracemalloc.take_snapshot().traces) < 1 << 20
     finally:
+        tracemalloc.stop()
         gc.enable()
 
 

@@ -9,7 +9,7 @@ from model_files import Legacy
 import pdrt
 from pdrt.cli import main
 from pdrt.inference import Config, create_predictor
-from pdrt_backends.numpy.jit import library
+from pdrt_backends.numpy.native import loader
 
 
 def sum_of_two(folder, x_shape=(-1, -1), y_shape=(-1, -1)):
@@ -52,10 +52,10 @@ def test_outputs_belong_to_the_caller(tmp_path):
 def test_a_new_shape_compiles_nothing(tmp_path):
     model = pdrt.load(sum_of_two(tmp_path))
     model(counting(2, 2), counting(2, 2))
-    linked = len(library._linked)
+    linked = len(loader._addresses)
     for size in 1, 17, 300:
         model(counting(size, size + 1), counting(size, size + 1))
-    assert len(library._linked) == linked
+    assert len(loader._addresses) == linked
 
 
 def test_bench_reports_latency_and_a_profile(tmp_path, capsys):

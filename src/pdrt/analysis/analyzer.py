@@ -7,11 +7,12 @@ from pdrt.analysis.argument import Argument
 from pdrt.analysis.registry import Pass, PassRegistry
 from pdrt.analysis.shapes import check_input_shapes
 from pdrt.analysis.showing import view, write_dot
-from pdrt.analysis.stock import LOWER_PASS, PASSES, expand, with_plugin_passes
+from pdrt.analysis.stock import PASSES, expand, with_plugin_passes
 from pdrt.errors import ArgumentTypeError, ConfigError, StateError
 from pdrt.formats import Program, load_program
 from pdrt.graph.printers import GraphView, TextPrinter
 from pdrt.graph.verify import verify
+from pdrt.plugins.pass_names import LOWER_PASS
 
 
 class Analyzer:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 import numpy as np
 
 from pdrt import plugins
+from pdrt.compiled.assumptions import Assumptions
 from pdrt.errors import StateError
+from pdrt.files.locate import StrPath
 from pdrt.formats import Program
-from pdrt.formats.locate import StrPath
 from pdrt.graph import Graph
 
 if TYPE_CHECKING:
@@ -61,10 +62,8 @@ class Argument:
     """Standard output by default."""
 
     options: plugins.Options = field(default_factory=plugins.Options)
-    lod_levels: tuple[int, ...] | None = None
-    """The LoD levels of each input, where they are not those declared."""
-    wrong_guesses: frozenset[Any] = frozenset()
-    """Guesses about sizes that a run has disproved."""
+    assumptions: Assumptions = field(default_factory=Assumptions)
+    """What the core graph may be built on. lower_pass adds what it assumed."""
 
     origin_program_desc: Any = field(init=False)
     transformed_program: Program = field(init=False)

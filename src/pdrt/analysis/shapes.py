@@ -12,24 +12,20 @@ from pdrt.lowering import Lowered, lower
 
 def lower_argument(argument: Argument) -> Lowered:
     """Lower the program as it stands, and refuse input shapes that it cannot run on."""
-    custom = plugins.installed().collect("pdrt_lowerings")
-    wrong_guesses = argument.wrong_guesses
-    while True:
-        lowered = lower(argument.transformed_program, argument.lod_levels, wrong_guesses, custom)
-        resolve = size_resolver(argument, lowered.graph)
-        if resolve is None:
-            return lowered
-        checks = (node for node in lowered.graph.nodes if node.op == "check")
-        failed = next((node for node in checks if resolve(node.attrs["holds"]) == 0), None)
-        if failed is None:
-            return lowered
-        if failed.attrs["guess"] is None:
-            problem = failed.attrs["message"].format(*resolve(failed.attrs["sizes"]))
-            label = argument.transformed_program.label
-            raise InputError(
-                f"{label} cannot run on the shapes {dict(argument.input_shapes)}. {failed.origin}: {problem}."
-            )
-        wrong_guesses |= {failed.attrs["guess"]}
+    program, assumptions = argument.transformed_program, argument.assumptions
+    if argument.input_shapes:
+        given = (argument.input_shapes.get(name) for name in program.input_names)
+        shapes = tuple(None if each is None else tuple(map(int, each)) for each in given)
+        assumptions = assumptions._replace(examples=(shapes,))
+    lowered = lower(program, assumptions, plugins.installed().collect("pdrt_lowerings"))
+    if resolve := size_resolver(argument, lowered.graph):
+        for node in lowered.graph.nodes:
+            if node.op == "check" and resolve(node.attrs["holds"]) == 0:
+                problem = node.attrs["message"].format(*resolve(node.attrs["sizes"]))
+                raise InputError(
+                    f"{program.label} cannot run on the shapes {dict(argument.input_shapes)}. {node.origin}: {problem}."
+                )
+    return lowered
 
 
 def check_input_shapes(argument: Argument) -> None:

@@ -8,14 +8,13 @@ from pathlib import Path
 from pdrt.analysis.argument import Argument
 from pdrt.analysis.shapes import lower_argument, size_resolver
 from pdrt.errors import ConfigError, ModelFormatError, UnsupportedError
-from pdrt.formats.locate import StrPath
+from pdrt.files.locate import StrPath
 from pdrt.graph import Graph, Value
 from pdrt.graph.dims import Size
 from pdrt.graph.printers import GraphView, GraphvizPrinter
 from pdrt.graph.printers.view import HOST
 from pdrt.passes.core.placement import place
-
-VIZ_PASS = "graph_viz_pass"
+from pdrt.plugins.pass_names import VIZ_PASS
 
 
 def view(argument: Argument) -> GraphView:

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable
 
-from pdrt import plugins
+from pdrt import fingerprints, plugins
 from pdrt.analysis.argument import STOCK_PIPELINE, Argument
 from pdrt.analysis.registry import PassFunction, PassRegistry, Stage
 from pdrt.analysis.shapes import lower_argument
-from pdrt.analysis.showing import VIZ_PASS, write_dot
+from pdrt.analysis.showing import write_dot
 from pdrt.formats import to_program_desc
 from pdrt.graph import Graph
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.placement import place
 from pdrt.passes.core.rewriting import remove_dead_nodes
 from pdrt.passes.program import clean, fuse_fc
-
-CLEAN_PASS = "infer_clean_graph_pass"
-FC_FUSE_PASS = "fc_fuse_pass"
-LOWER_PASS = "lower_pass"
-PLACE_PASS = "place_pass"
+from pdrt.plugins.pass_names import (
+    CLEAN_PASS,
+    DEFAULT_PASSES,
+    FC_FUSE_PASS,
+    LOWER_PASS,
+    PLACE_PASS,
+    TO_PROGRAM_PASS,
+    VIZ_PASS,
+)
 
 PIPELINES = {STOCK_PIPELINE: (VIZ_PASS, CLEAN_PASS, VIZ_PASS, FC_FUSE_PASS, VIZ_PASS)}
 """Names that stand for several passes."""
@@ -36,6 +40,7 @@ def _to_program(argument: Argument) -> bool:
 def _lower(argument: Argument) -> bool:
     lowered = lower_argument(argument)
     argument.graph, argument.output_lod_levels = lowered.graph, lowered.output_lod_levels
+    argument.assumptions = lowered.assumptions
     remove_dead_nodes(argument.graph)
     return True
 
@@ -48,12 +53,22 @@ def _on_graph(rewrite: Callable[[Graph], bool]) -> PassFunction:
     return lambda argument: rewrite(argument.graph)
 
 
-PASSES = PassRegistry()
+class _PredictorPasses(PassRegistry):
+    def register(self, name: str, function: PassFunction, stage: Stage = "program") -> None:
+        super().register(name, function, stage)
+        fingerprints.note_added(function)
+
+    def unregister(self, name: str) -> None:
+        fingerprints.note_removed(self[name].function)
+        super().unregister(name)
+
+
+PASSES = _PredictorPasses()
 """The registry that predictors use."""
 PASSES.register(CLEAN_PASS, lambda argument: clean(argument.transformed_program))
 PASSES.register(FC_FUSE_PASS, lambda argument: fuse_fc(argument.transformed_program))
 PASSES.register(VIZ_PASS, _draw, "any")
-PASSES.register("graph_to_program_pass", _to_program)
+PASSES.register(TO_PROGRAM_PASS, _to_program)
 PASSES.register(LOWER_PASS, _lower)
 for _name, _rewrite in OPTIMISATIONS.items():
     PASSES.register(_name, _on_graph(_rewrite), "core")
@@ -78,8 +93,7 @@ def expand(names: list[str]) -> list[str]:
 
 
 def default_passes() -> list[str]:
-    """The optional passes that a predictor runs. The core passes fuse more than fc_fuse_pass, so it is not one."""
-    return [CLEAN_PASS, *OPTIMISATIONS]
+    return list(DEFAULT_PASSES)
 
 
 def predictor_pipeline(optional: list[str]) -> list[str]:

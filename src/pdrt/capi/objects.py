@@ -12,8 +12,8 @@ import numpy as np
 
 from pdrt import inference
 from pdrt.capi.memory import shape_at, view
+from pdrt.compiled.records import Port
 from pdrt.errors import ConfigError, StateError, UnsupportedError
-from pdrt.graph import Value
 from pdrt.inference.choices import Choices
 from pdrt.inference.slots import Slots
 from pdrt.runtime.inputs import LoD, check_array
@@ -82,9 +82,12 @@ class Slot:
 
     slots: Slots
     index: int
-    name: str
-    declared: Value
+    declared: Port
     is_input: bool
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
 
     def array(self) -> np.ndarray | None:
         return self.slots.input_array(self.index) if self.is_input else self.slots.output(self.index)[0]
@@ -127,7 +130,7 @@ class Slot:
     def storage(self, dtype: np.dtype[Any]) -> np.ndarray:
         if (shape := self.slots.input_shape(self.index)) is None:
             raise StateError(f"The input {self.name!r} has no shape. Reshape it first.")
-        check_array(self.name, self.declared, storage := self.slots.storage(self.index, shape, dtype))
+        check_array(self.declared, storage := self.slots.storage(self.index, shape, dtype))
         return storage
 
     def copy_from(self, address: int | None, dtype: np.dtype[Any]) -> None:
@@ -141,18 +144,15 @@ class Slot:
 
 class Predictor:
     def __init__(self, runner: inference.Predictor) -> None:
-        self.runner, program = runner, runner.engine.program
+        self.runner, engine = runner, runner.engine
         # The host calls from one thread at a time, and a goroutine may change threads between any two calls.
-        self._slots = Slots(program.input_names, program.output_names, tell_threads_apart=False)
-        self.inputs = self._views(program.input_names, program.graph.inputs, is_input=True)
-        self.outputs = self._views(program.output_names, program.graph.outputs, is_input=False)
+        self._slots = Slots(engine.input_names, engine.output_names, tell_threads_apart=False)
+        self.inputs = [Slot(self._slots, *each, is_input=True) for each in enumerate(engine.signature.inputs)]
+        self.outputs = [Slot(self._slots, *each, is_input=False) for each in enumerate(engine.signature.outputs)]
 
     def run(self) -> bool:
         self._slots.run(self.runner.run_arrays)
         return True
-
-    def _views(self, names: Sequence[str], declared: Sequence[Value], is_input: bool) -> list[Slot]:
-        return [Slot(self._slots, index, *pair, is_input) for index, pair in enumerate(zip(names, declared))]
 
 
 def named(slots: Sequence[Slot], name: str) -> Slot:

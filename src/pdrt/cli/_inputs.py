@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.records import Port
 from pdrt.errors import ConfigError, InputError
-from pdrt.formats import Program
 from pdrt.model import LoDTensor
 from pdrt.preprocessing import Description, Recipe, count_pages, find_description, read_pages, read_picture
 from pdrt.preprocessing.pictures import CHANNELS
@@ -63,14 +63,13 @@ def _size(text: str) -> tuple[int, ...]:
 class InputReader:
     """Reads the inputs of one model. `args` has the options of `add_picture_arguments`."""
 
-    def __init__(self, program: Program, args: argparse.Namespace) -> None:
-        self._program, self._args = program, args
-        self._declared = dict(zip(program.input_names, program.graph.inputs))
+    def __init__(self, inputs: Sequence[Port], program_file: Path, args: argparse.Namespace) -> None:
+        self._declared, self._program_file, self._args = {port.name: port for port in inputs}, program_file, args
         self.files_read: list[Path] = []
 
     @functools.cached_property
     def description(self) -> Description | None:
-        return Description(self._args.yml) if self._args.yml else find_description(self._program.files[0])
+        return Description(self._args.yml) if self._args.yml else find_description(self._program_file)
 
     def read(self, arguments: Sequence[str | Path]) -> dict[str, Any]:
         """The inputs of the first run."""
@@ -167,7 +166,7 @@ class InputReader:
         if recipe is None:
             read_picture(path, "grey")  # If it is no picture, that is the thing to say.
             raise ConfigError(
-                f"No inference.yml says how {self._program.label} wants its pictures, and pdrt does not guess. "
+                f"No inference.yml says how {self._program_file} wants its pictures, and pdrt does not guess. "
                 f"Pass {', '.join(missing)} as the model was trained, or the input as a .npy file."
             )
         return replace(recipe, channels=args.channels or recipe.channels, steps=_overridden(recipe.steps, args))

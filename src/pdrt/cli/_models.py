@@ -15,8 +15,9 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", metavar="NAME", help="a plugin that `pdrt backends` lists")
     parser.add_argument("--threads", type=int, metavar="N", help="by default, every usable core")
     parser.add_argument("--precision", choices=PRECISIONS, default="float32")
+    parser.add_argument("--plain", dest="compiled", action="store_false", help="generate no machine code")
 
 
 def open_model(args: argparse.Namespace) -> Model:
-    options = {key: getattr(args, key) for key in ("params", "device", "backend", "threads", "precision")}
+    options = {key: getattr(args, key) for key in ("params", "device", "backend", "threads", "precision", "compiled")}
     return load(args.model, **options)

@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _made_up_inputs(model: Model, shapes: list[tuple[str, tuple[int, ...]]]) -> dict[str, Any]:
-    declared = dict(zip(model.input_names, model.engine.program.graph.inputs))
+    declared = dict(zip(model.input_names, model.engine.signature.inputs))
     for name, shape in shapes:
         if name not in declared and (name or all(value.rank != len(shape) for value in declared.values())):
             raise ConfigError(f"--shape fits no input. They are { {key: v.shape for key, v in declared.items()} }.")
@@ -96,16 +96,15 @@ def run(args: argparse.Namespace) -> int:
     start = time.perf_counter()
     model = open_model(args)
     loading = time.perf_counter() - start
-    feed = (
-        InputReader(model.engine.program, args).read(args.inputs) if args.inputs else _made_up_inputs(model, args.shape)
-    )
+    reader = InputReader(model.engine.signature.inputs, model.engine.files[0], args)
+    feed = reader.read(args.inputs) if args.inputs else _made_up_inputs(model, args.shape)
     first, *_ = _time_runs(model, feed, _WARM_UP_SECONDS, 1)
     duration = (0, args.runs) if args.runs else (args.seconds, _FEWEST_RUNS)
     times = np.array(_time_runs(model, feed, *duration)) * 1e3
     shapes = {name: list((each.data if isinstance(each, LoDTensor) else each).shape) for name, each in feed.items()}
     percentiles = dict(zip(("min", "p50", "p90", "p99", "max"), np.percentile(times, (0, 50, 90, 99, 100)).tolist()))
     report: dict[str, Any] = {
-        "model": model.engine.program.label,
+        "model": model.engine.label,
         "backend": model.backend,
         "precision": model.precision,
         "inputs": shapes,

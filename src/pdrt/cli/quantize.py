@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _read_samples(program: Program, args: argparse.Namespace) -> list[Feed]:
     files = sorted(path for path in args.data.glob("[!.]*") if path.is_file()) if args.data.is_dir() else [args.data]
-    reader = InputReader(program, args)
+    reader = InputReader(program.signature.inputs, program.files[0], args)
     feeds = (feed for file in files for feed in reader.read_runs([file]))
     samples = [sample for feed in feeds for sample in split_batch(program, feed)]
     if len(samples) < 2:

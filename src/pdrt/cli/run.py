@@ -31,10 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = open_model(args)
-    reader = InputReader(model.engine.program, args)
+    reader = InputReader(model.engine.signature.inputs, model.engine.files[0], args)
     feeds = reader.read_runs(args.inputs)
     first_two = list(itertools.islice(feeds, 2))
-    sources = [*reader.files_read, *model.engine.program.files]
+    sources = [*reader.files_read, *model.engine.files]
     if args.output and os.path.exists(args.output) and any(map(args.output.samefile, sources)):
         raise ConfigError(f"{args.output} is one of this run's own files. Choose another --output.")
     try:

@@ -1,7 +1,7 @@
 """Paddle's model files, of every era, to and from the program graph."""
 
 from pdrt.formats.dtypes import dtype_of
-from pdrt.formats.load import load_program, load_program_desc, load_program_from_memory
+from pdrt.formats.load import load_program, load_program_desc, load_program_from_memory, program_of_source
 from pdrt.formats.program import Program
 from pdrt.formats.save import save_program, to_program_desc
 
@@ -11,6 +11,7 @@ __all__ = [
     "load_program",
     "load_program_desc",
     "load_program_from_memory",
+    "program_of_source",
     "save_program",
     "to_program_desc",
 ]

@@ -7,10 +7,10 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from pdrt.errors import ModelFormatError
-from pdrt.formats import limits
+from pdrt.files import limits
+from pdrt.files.limits import check_limit, check_objects
 from pdrt.formats.dtypes import DTYPES
 from pdrt.formats.legacy_attrs import BLOCK_TYPES, BOOKKEEPING, VARIABLE_TYPES, decode_attr
-from pdrt.formats.limits import check_limit, check_objects
 from pdrt.formats.ports import by_column, find_ports
 from pdrt.formats.program import Declaration, Program
 from pdrt.formats.releases import legacy_release

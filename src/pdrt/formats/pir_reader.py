@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pdrt.errors import Error, ModelFormatError
-from pdrt.formats import limits
+from pdrt.files import limits
+from pdrt.files.limits import check_limit, check_objects
 from pdrt.formats.dtypes import DTYPES
-from pdrt.formats.limits import check_limit, check_objects
 from pdrt.formats.pir_attrs import BOOKKEEPING, decode_attr, decode_op_name
 from pdrt.formats.ports import FEED_OPS, find_ports
 from pdrt.formats.program import Program

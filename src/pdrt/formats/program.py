@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from pdrt.compiled.records import Port, Signature
 from pdrt.graph import Graph, Node, Value
 from pdrt.graph.copying import Copier
 
@@ -40,8 +41,24 @@ class Program:
     """Every weight that the model's files store, used or not, by its name there."""
     files: list[Path] = field(default_factory=list)
     """The files that were read, which saving must never overwrite."""
+    data: bytes = b""
+    """The program file as it was read."""
+    digest: str = ""
+    """Of the bytes that were read, for a model that came from files."""
     declarations: dict[str, Declaration] = field(default_factory=dict)
     """ProgramDesc only: the file's declaration of each `Value.variable`."""
+
+    @property
+    def signature(self) -> Signature:
+        def ports(names: list[str], values: list[Value]) -> tuple[Port, ...]:
+            return tuple(Port(name, value.dtype, value.shape, value.lod_level) for name, value in zip(names, values))
+
+        inputs, outputs = ports(self.input_names, self.graph.inputs), ports(self.output_names, self.graph.outputs)
+        return Signature(inputs, outputs, self.dialect)
+
+    @property
+    def is_quantized(self) -> bool:
+        return any("quantize" in node.op for node in self.graph.walk())
 
     def copy(self) -> "Program":
         """A program whose graph can be changed without changing this one's. The weights' arrays are shared."""
@@ -53,7 +70,3 @@ class Program:
 def is_in_place(node: Node) -> bool:
     """Whether this is a PIR op that changes one of its operands."""
     return node.op.startswith("pd_op.") and (node.op.endswith("_") or node.op == "pd_op.array_pop")
-
-
-def is_quantized(program: Program) -> bool:
-    return any("quantize" in node.op for node in program.graph.walk())

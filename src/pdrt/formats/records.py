@@ -7,13 +7,14 @@ TensorDesc of that size; then the elements in C order. A combined file has one p
 import io
 import math
 import struct
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from pdrt.errors import ModelFormatError
-from pdrt.formats import limits, sniff
+from pdrt.files import limits, sniff
 from pdrt.formats.dtypes import BFLOAT16, DTYPES, element_type
 from pdrt.formats.schema import TensorDesc
 from pdrt.graph import Value
@@ -25,18 +26,20 @@ _MAX_LOD_LEVELS = 32
 _MAX_DESC_BYTES = 1024
 
 
-def read_weights(file: BinaryIO, label: str, weights: dict[str, Value]) -> None:
-    """Give each of `weights` its constant, from a file that must hold exactly those."""
+def read_weights(file: BinaryIO, label: str, weights: dict[str, Value], observe: Callable[[Any], object] = len) -> None:
+    """Give each of `weights` its constant, from a file that must hold exactly those. `observe` sees every byte once."""
     kind = sniff.sniff(file.read(sniff.HEAD_BYTES))
     if kind not in (sniff.TENSORS, sniff.UNKNOWN) and (weights or kind is not sniff.EMPTY):
         raise ModelFormatError(f"Parameters were expected, but {sniff.describe(label, kind)}")
-    reader = _Reader(file, label)
+    reader = _Reader(file, label, observe)
     for name in sorted(weights):  # Code point order is the byte order of UTF-8.
-        value = weights[name]
-        value.constant = reader.record(name, value.shape)
-        value.dtype, value.shape, value.kind = value.constant.dtype, value.constant.shape, "tensor"
+        set_weight(weights[name], reader.record(name, weights[name].shape))
     if reader.left:
         raise reader.mismatch(f"{reader.left:,} bytes are left after the program's {len(weights)} weights")
+
+
+def set_weight(weight: Value, array: np.ndarray) -> None:
+    weight.constant, weight.dtype, weight.shape, weight.kind = array, array.dtype, array.shape, "tensor"
 
 
 def write_record(file: BinaryIO, array: np.ndarray, as_bfloat16: bool = False) -> None:
@@ -49,8 +52,8 @@ def write_record(file: BinaryIO, array: np.ndarray, as_bfloat16: bool = False) -
 
 
 class _Reader:
-    def __init__(self, file: Any, label: str) -> None:
-        self.file, self.label = file, label
+    def __init__(self, file: Any, label: str, observe: Callable[[Any], object]) -> None:
+        self.file, self.label, self._observe = file, label, observe
         self.size = self.left = file.seek(0, io.SEEK_END)
         file.seek(0)
 
@@ -72,6 +75,7 @@ class _Reader:
         raw = np.empty(count * stored.itemsize, np.uint8)
         if self.file.readinto(raw) != raw.size:
             raise self.mismatch(f"the file shrank while weight {name!r} was read")
+        self._observe(raw)
         elements = raw.view(stored)
         if code == BFLOAT16.code:
             elements = (elements.astype(np.uint32) << 16).view(np.float32)
@@ -89,12 +93,12 @@ class _Reader:
             raise self.mismatch(no_record)
         for _ in range(levels):
             (level_bytes,) = self._unpack(name, _LEVEL)
-            self.file.seek(self._claim(name, level_bytes), io.SEEK_CUR)
+            self._read(name, level_bytes)
         version, desc_bytes = self._unpack(name, _TENSOR)
         if version or not 0 < desc_bytes <= _MAX_DESC_BYTES:
             raise self.mismatch(no_record)
         try:
-            desc = TensorDesc.FromString(self.file.read(self._claim(name, desc_bytes)))
+            desc = TensorDesc.FromString(self._read(name, desc_bytes))
         except DecodeError:
             raise self.mismatch(no_record) from None
         shape = tuple(desc.dims)
@@ -107,7 +111,11 @@ class _Reader:
         return desc.data_type, shape
 
     def _unpack(self, name: str, layout: struct.Struct) -> tuple[int, ...]:
-        return layout.unpack(self.file.read(self._claim(name, layout.size)))
+        return layout.unpack(self._read(name, layout.size))
+
+    def _read(self, name: str, size: int) -> bytes:
+        self._observe(data := self.file.read(self._claim(name, size)))
+        return data
 
     def _claim(self, name: str, size: int) -> int:
         """Check that the file has `size` more bytes, before anything is allocated for them."""

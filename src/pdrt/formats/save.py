@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from pdrt.errors import ConfigError
+from pdrt.files.locate import StrPath, as_path
 from pdrt.formats.legacy_writer import write_legacy
-from pdrt.formats.locate import StrPath, as_path
 from pdrt.formats.naming import Record
 from pdrt.formats.pir_writer import write_pir
 from pdrt.formats.program import Program

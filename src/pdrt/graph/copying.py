@@ -13,7 +13,7 @@ class Copier:
 
     def value(self, value: Value) -> Value:
         if value not in self._copies:
-            self._copies[value] = replace(value, producer=None)
+            self._copies[value] = replace(value)
         return self._copies[value]
 
     def graph(self, graph: Graph) -> Graph:

@@ -7,7 +7,7 @@ form, so `==` says "provably equal". Ordering is never known: use `minimum`, `ma
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -53,7 +53,7 @@ class Call:
 
     def __str__(self) -> str:
         if self.function is quotient:
-            return "({})//{}".format(*self.arguments)
+            return "//".join(map(_factor_text, self.arguments))
         return f"{self.function.__name__}({', '.join(map(str, self.arguments))})"
 
 
@@ -139,11 +139,19 @@ class Dim:
         return other - other // self * self
 
     def __repr__(self) -> str:
-        parts = [
-            "*".join([str(factor)] * (factor != 1 or not term) + sorted(map(str, term)))
-            for term, factor in self.terms.items()
-        ]
+        parts = []
+        for term, factor in self.terms.items():
+            stands_alone = factor == len(term) == 1
+            factors = sorted(map(str if stands_alone else _factor_text, term))
+            parts.append("*".join([str(factor)] * (factor != 1 or not term) + factors))
         return "+".join(parts).replace("+-", "-")
+
+
+def _factor_text(item: Any) -> str:
+    """In brackets, unless it binds more tightly than `*` and `//`."""
+    atom = (item.atom or item) if isinstance(item, Dim) else item
+    is_loose = isinstance(atom, Dim) or (isinstance(atom, Call) and atom.function is quotient)
+    return f"({item})" if is_loose or str(item).startswith("-") else str(item)
 
 
 def symbol(name: str, source: Any = None, hint: int | None = None) -> Dim:
@@ -162,7 +170,8 @@ def _size(terms: Terms) -> Size:
 def apply(function: Callable[..., Any], *arguments: Any) -> Size:
     """`function(*arguments)`: now if the arguments are known, else whenever a shape is planned.
 
-    The function must be pure, defined at module level, and must not raise. Arguments must be hashable.
+    The function must be pure, defined at module level, and must not raise. Arguments must be hashable. A compiled model
+    refers to it by its module and name, so that module should be quick to import.
     """
     if is_static(arguments):
         return function(*arguments)
@@ -277,45 +286,6 @@ def declared(size: Size) -> int | None:
     if any(symbol.hint is None for symbol in symbols_in(size)):
         return None
     return substitute(size, lambda symbol: symbol.hint)
-
-
-def compile_sizes(items: Iterable[Any], symbols: Sequence[Symbol]) -> Callable[..., tuple[Any, ...]]:
-    """A fast function from the values of `symbols` to the values of `items`: sizes, or nested tuples that hold them.
-
-    Only integers and generated names enter the source; every other object is passed in by reference.
-    """
-    names: dict[Any, str] = {symbol: f"s{index}" for index, symbol in enumerate(symbols)}
-    parameters, lines = ", ".join(names.values()), []
-    namespace: dict[str, Any] = {}
-
-    def reference(item: Any) -> str:
-        namespace[name := f"k{len(namespace)}"] = item
-        return name
-
-    def formula(item: Dim | Call) -> str:
-        if isinstance(item, Call):
-            return reference(item.function) + text(item.arguments)
-        return "+".join(
-            "*".join([str(factor)] * (factor != 1 or not term) + [text(atom) for atom in term])
-            for term, factor in item.terms.items()
-        )
-
-    def text(item: Any) -> str:
-        if type(item) is int:
-            return str(item)
-        if isinstance(item, Dim | Call | Symbol):
-            if item not in names:
-                source = formula(item)  # type: ignore[arg-type]
-                names[item] = f"t{len(names)}"
-                lines.append(f" {names[item]} = {source}")
-            return names[item]
-        if type(item) in (tuple, list):
-            return "(" + "".join(text(part) + "," for part in item) + ")"
-        return reference(item)
-
-    result = text(tuple(items))
-    exec("\n".join([f"def sizes({parameters}):", *lines, f" return {result}"]), namespace)
-    return namespace["sizes"]
 
 
 def bare_symbols(sizes: Iterable[Size], source: Any) -> Mapping[Symbol, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -27,7 +28,6 @@ class Value:
     shape: Shape = ()
     kind: Kind = "tensor"
     constant: np.ndarray | None = None
-    producer: Node | None = None
     variable: str = ""
     """Program graph: the variable that this is a version of (`x` for `x@1`)."""
     lod_level: int = 0
@@ -35,6 +35,16 @@ class Value:
     """Core graph: the elements as an object array of sizes, where they follow from shapes alone."""
     on_host: bool = False
     """Core graph, after placement: the value is in host memory although the backend has a device."""
+    _producer: weakref.ref[Node] | None = field(default=None, init=False)
+
+    @property
+    def producer(self) -> Node | None:
+        """Held weakly, so that a graph has no cycle and its weights are freed with it."""
+        return None if self._producer is None else self._producer()
+
+    @producer.setter
+    def producer(self, node: Node | None) -> None:
+        self._producer = None if node is None else weakref.ref(node)
 
     @property
     def rank(self) -> int:
@@ -44,7 +54,7 @@ class Value:
         return f"<{self.name or 'value'} {self.dtype}{list(self.shape)}>"
 
 
-@dataclass(eq=False, slots=True, repr=False)
+@dataclass(eq=False, repr=False)
 class Node:
     """One op. An omitted optional input is None. Regions may use the values of the graphs around them."""
 

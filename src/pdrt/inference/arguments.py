@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pdrt.errors import ArgumentTypeError
-from pdrt.formats.locate import StrPath, as_path
+from pdrt.files.locate import StrPath, as_path
 from pdrt.inference.enums import Precision
 
 

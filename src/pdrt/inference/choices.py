@@ -6,19 +6,21 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pdrt import analysis
 from pdrt.errors import ConfigError
-from pdrt.formats import Program, load_program, load_program_from_memory
-from pdrt.formats.program import is_quantized
+from pdrt.files.locate import ModelPath
 from pdrt.inference.arguments import integer, names
 from pdrt.inference.enums import Precision
 from pdrt.inference.fluid_tensor import PaddleTensor
 from pdrt.model import LoDTensor
 from pdrt.plugins import Options
+from pdrt.plugins.pass_names import DEFAULT_PASSES, LOWER_PASS, PLACE_PASS
 from pdrt.runtime import Engine, Settings
 from pdrt.runtime.profiling import Profile
+
+if TYPE_CHECKING:
+    from pdrt.formats import Program
 
 _DEVICE_PRECISIONS = {
     Precision.Float32: "float32",
@@ -29,18 +31,18 @@ _DEVICE_PRECISIONS = {
 
 
 class PassBuilder:
-    """The optional passes that a predictor will run, by pdrt's names."""
+    """The optional passes that a predictor will run, by pdrt's names. The backend adds its own to them."""
 
     def __init__(self, choices: Choices) -> None:
         self._choices = choices
 
     def all_passes(self) -> list[str]:
-        listed = analysis.default_passes() if self._choices.passes is None else self._choices.passes
+        listed = DEFAULT_PASSES if self._choices.passes is None else self._choices.passes
         return [name for name in listed if name not in self._choices.deleted_passes]
 
     def analysis_passes(self) -> list[str]:
         """The passes that every predictor runs."""
-        return analysis.predictor_pipeline([])
+        return [LOWER_PASS, PLACE_PASS]
 
     def set_passes(self, passes: Iterable[str], /) -> None:
         """An unknown name is an error when the predictor is made."""
@@ -127,25 +129,31 @@ class Choices:
     """The arguments of each call that changes nothing here, by the method's name."""
 
     def open_engine(self) -> Engine:
+        if self.buffers is None and self.quantizer is None and not self.float32_ops:
+            return Engine(self._model_path(), self.settings(None))
         program = self.load_program()
         if self.quantizer is not None:
             program = self._quantized(program, self.quantizer)
         return Engine(program, self.settings(program))
 
     def load_program(self) -> Program:
-        if self.buffers is not None:
-            return load_program_from_memory(*self.buffers)
+        from pdrt.formats import load_program, load_program_from_memory
+
+        return load_program(*self._model_path()) if self.buffers is None else load_program_from_memory(*self.buffers)
+
+    def _model_path(self) -> ModelPath:
         if self.prog_file and self.params_file and os.path.isdir(self.prog_file):  # Paddle 3's Config(folder, prefix)
-            return load_program(Path(self.prog_file, self.params_file))
+            return ModelPath(Path(self.prog_file, self.params_file))
         if self.prog_file or self.model_dir:
-            return load_program(self.prog_file or self.model_dir, self.params_file or None)
+            return ModelPath(self.prog_file or self.model_dir, self.params_file or None)
         raise ConfigError("The Config names no model. Use Config(prog_file, params_file), or call set_model.")
 
-    def settings(self, program: Program) -> Settings:
-        passes = None if self.passes is None else tuple(self.passes)
+    def settings(self, program: Program | None) -> Settings:
+        """Only the quantiser and `float32_ops` need the program."""
         settings = Settings(
             Options(self.device, self.device_id, None, max(self.threads, 1), *self._precision(program), self.compiled),
-            passes=passes if self.ir_optim and self.optimization_level > 0 else (),
+            optimizes=self.ir_optim and self.optimization_level > 0,
+            passes=None if self.passes is None else tuple(self.passes),
             skipped_passes=frozenset(self.deleted_passes),
             debug_dir=Path(self.optim_cache_dir).absolute() if self.ir_debug else None,
             profile=Profile() if self.profile else None,
@@ -154,15 +162,16 @@ class Choices:
         bounded = self.cache_capacity is not None and self.cache_capacity > 0
         return replace(settings, plans_kept=self.cache_capacity or 0) if bounded else settings
 
-    def _precision(self, program: Program) -> tuple[str, frozenset[str]]:
+    def _precision(self, program: Program | None) -> tuple[str, frozenset[str]]:
         """The precision, and the op types that it is for."""
         if self.device != "cpu":
             precision = _DEVICE_PRECISIONS[self.tensorrt_precision or self.device_precision]
-            ops = frozenset(node.op.removeprefix("pd_op.") for node in program.graph.walk()) - {"feed", "fetch"}
+            nodes = program.graph.walk() if program else ()
+            ops = frozenset(node.op.removeprefix("pd_op.") for node in nodes) - {"feed", "fetch"}
             if not ops & self.float32_ops:
                 return precision, frozenset()
             return precision if ops - self.float32_ops else "float32", ops - self.float32_ops
-        if self.int8 or (self.quantizer is not None and is_quantized(program)):
+        if self.int8 or (self.quantizer is not None and program and program.is_quantized):
             return "int8", self.int8_ops
         return ("bfloat16", self.bfloat16_ops) if self.bfloat16 else ("float32", frozenset())
 
@@ -172,7 +181,7 @@ class Choices:
                 "The quantiser is on, but has no samples to calibrate on. Give it a PaddleTensor for each input with "
                 "quantizer_config().set_quant_data(...), or run `pdrt quantize` first and use enable_mkldnn_int8()."
             )
-        if self.device != "cpu" or is_quantized(program):
+        if self.device != "cpu" or program.is_quantized:
             return program
         from pdrt.quantizer import quantize, split_batch
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from pdrt.errors import ArgumentTypeError, ConfigError, StateError
-from pdrt.formats.locate import StrPath
+from pdrt.files.locate import StrPath
 from pdrt.inference import enums
 from pdrt.inference.arguments import integer, names, path_text, precision_of
 from pdrt.inference.choices import Choices, PassBuilder, QuantizerConfig

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pdrt.errors import InputError
-from pdrt.formats import save_program, to_program_desc
-from pdrt.formats.locate import StrPath
+from pdrt.files.locate import StrPath
 from pdrt.inference.config import Config
 from pdrt.inference.fluid_tensor import PaddleTensor
 from pdrt.inference.predictor import Predictor
@@ -84,15 +83,18 @@ class AnalysisPredictor(Predictor):
 
     def get_input_tensor_shape(self) -> dict[str, list[Any]]:
         """The shapes that the model declares."""
-        program = self.engine.program
-        return {name: list(value.shape) for name, value in zip(program.input_names, program.graph.inputs)}
+        return {port.name: list(port.shape) for port in self.engine.signature.inputs}
 
     def get_serialized_program(self) -> bytes:
-        return to_program_desc(self.engine.program).SerializeToString()
+        from pdrt.formats import to_program_desc
+
+        return to_program_desc(self.engine.program()).SerializeToString()
 
     def SaveOptimModel(self, dir: StrPath) -> None:
         """Write the model as `model` and `params`. It is optimised again whenever it is loaded."""
-        program_file = save_program(self.engine.program, dir)
+        from pdrt.formats import save_program
+
+        program_file = save_program(self.engine.program(), dir)
         if (params_file := program_file.with_suffix(".pdiparams")).exists():
             params_file.replace(params_file.with_name("params"))
         program_file.replace(program_file.with_name("model"))

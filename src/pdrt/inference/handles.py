@@ -7,14 +7,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from pdrt.compiled.records import Port
 from pdrt.errors import ArgumentTypeError, InputError, StateError, UnsupportedError
-from pdrt.graph import Value
 from pdrt.inference.arguments import integers
 from pdrt.inference.enums import DataType, data_type_of
 from pdrt.inference.slots import Slots
 from pdrt.inference.uncopyable import Uncopyable
 from pdrt.plugins import Backend
 from pdrt.runtime.inputs import LoD, check_array
+from pdrt.runtime.state import State
 
 _WIDENED = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "float64"}
 """What Paddle does with the dtypes that its handles lack."""
@@ -81,8 +82,8 @@ class Tensor(Uncopyable):
 
 
 class InputTensor(Tensor):
-    def __init__(self, name: str, slots: Slots, index: int, declared: Value, backend: Backend) -> None:
-        super().__init__(name)
+    def __init__(self, declared: Port, slots: Slots, index: int, backend: Backend) -> None:
+        super().__init__(declared.name)
         self._slots, self._index, self._declared, self._backend = slots, index, declared, backend
 
     def shape(self) -> list[int]:
@@ -103,7 +104,7 @@ class InputTensor(Tensor):
         if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] != _DLPACK_CPU:
             if self._backend.on_host:
                 raise InputError(f"The input {self._name!r} is on a device, but the predictor is for the CPU. Copy it.")
-            array = check_array(self._name, self._declared, self._backend.adopt(data))
+            array = check_array(self._declared, self._backend.adopt(data))
         elif hasattr(data, "__array__"):
             array = self._checked(np.asarray(data))
         elif hasattr(data, "__dlpack__"):
@@ -125,9 +126,9 @@ class InputTensor(Tensor):
         if array.dtype != self._declared.dtype:
             if array.dtype.kind not in "biufc":
                 raise ArgumentTypeError(f"The input {self._name!r} must be {self._declared.dtype}, not {array.dtype}.")
-            if _WIDENED.get(array.dtype.name) == self._declared.dtype.name:
-                array = array.astype(self._declared.dtype)
-        return check_array(self._name, self._declared, array)
+            if (wider := _WIDENED.get(array.dtype.name)) and np.dtype(wider).kind == self._declared.dtype.kind:
+                array = array.astype(wider)
+        return check_array(self._declared, array)
 
     def _array(self) -> Any:
         return self._slots.input_array(self._index)
@@ -154,9 +155,9 @@ class OutputTensor(Tensor):
 
 
 class WeightTensor(Tensor):
-    def __init__(self, name: str, weight: Value) -> None:
+    def __init__(self, name: str, loaded: np.ndarray, state: State) -> None:
         super().__init__(name)
-        self._weight = weight
+        self._loaded, self._state = loaded, state
 
-    def _array(self) -> np.ndarray | None:
-        return self._weight.constant
+    def _array(self) -> np.ndarray:
+        return self._state.arrays.get(self._name, self._loaded)

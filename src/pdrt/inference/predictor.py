@@ -45,15 +45,16 @@ class Predictor(Uncopyable):
             weakref.finalize(self.engine, _report, profile, self.engine.backend, Path(_TRACE_FILE).absolute())
 
     def _start_empty(self) -> None:
-        program, backend = self.engine.program, self.engine.backend
-        slots = self._slots = Slots(program.input_names, program.output_names)
+        engine, backend = self.engine, self.engine.backend
+        slots = self._slots = Slots(engine.input_names, engine.output_names)
         self._inputs = {
-            name: InputTensor(name, slots, index, declared, backend)
-            for index, (name, declared) in enumerate(zip(program.input_names, program.graph.inputs))
+            port.name: InputTensor(port, slots, index, backend) for index, port in enumerate(engine.signature.inputs)
         }
         self._outputs = {
-            name: OutputTensor(name, slots, index, backend) for index, name in enumerate(program.output_names)
+            name: OutputTensor(name, slots, index, backend) for index, name in enumerate(engine.output_names)
         }
+        # Paddle's clones share the persistable variables of a ProgramDesc, and load those of a PIR program anew.
+        self._state = engine.new_state() if engine.signature.dialect == "pir" else engine.state
         self._watcher = self._shape_ranges and Watcher(self.engine, self._shape_ranges)
 
     def clone(self) -> Self:
@@ -64,10 +65,10 @@ class Predictor(Uncopyable):
         return twin
 
     def get_input_names(self) -> list[str]:
-        return list(self.engine.program.input_names)
+        return list(self.engine.input_names)
 
     def get_output_names(self) -> list[str]:
-        return list(self.engine.program.output_names)
+        return list(self.engine.output_names)
 
     def get_input_handle(self, name: str, /) -> Tensor:
         return self._inputs.get(name) or self._other_handle(name, self._outputs)
@@ -89,7 +90,7 @@ class Predictor(Uncopyable):
 
     def run_arrays(self, arrays: list[Any], lods: list[Any]) -> tuple[list[Any], list[Any]]:
         """Not in Paddle. Give the outputs and their LoDs with no copy, and leave the handles alone."""
-        return (self._watcher or self.engine).run(arrays, lods)
+        return (self._watcher or self.engine).run(arrays, lods, state=self._state)
 
     def try_shrink_memory(self) -> int:
         """Give back the memory that recent runs did not need, and return the number of bytes. Outputs stay readable."""
@@ -128,8 +129,8 @@ class Predictor(Uncopyable):
     def _other_handle(self, name: str, handles: Mapping[str, Tensor]) -> Tensor:
         if name in handles:
             return handles[name]
-        if name in self.engine.program.weights:
-            return WeightTensor(name, self.engine.program.weights[name])
+        if (loaded := self.engine.weight(name)) is not None:
+            return WeightTensor(name, loaded, self._state)
         raise StateError(
             f"The model has no input, output or weight named {name!r}. "
             f"Its inputs are {self.get_input_names()}, and its outputs {self.get_output_names()}."

@@ -17,10 +17,9 @@ import numpy as np
 from pdrt.errors import ConfigError
 from pdrt.graph import Node, Value
 from pdrt.inference.eager import EagerTensor
-from pdrt.lowering.context import BOUNDARY_OPS
-from pdrt.passes.program.taps import with_taps
 from pdrt.runtime import Engine
 from pdrt.runtime.inputs import LoD
+from pdrt.runtime.state import State
 
 Hook = Callable[[str, str, EagerTensor], object]
 """Called with an op's type, a tensor's name, and the tensor."""
@@ -57,22 +56,26 @@ class Watcher:
     """Runs in an Engine's place. It sees the ops outside loops and branches, and the tensors that something reads."""
 
     def __init__(self, engine: Engine, shape_ranges: ShapeRanges | None) -> None:
+        from pdrt.lowering.context import BOUNDARY_OPS
+        from pdrt.passes.program.taps import with_taps
+
         self.input_hooks: list[Hook] = []
         self.output_hooks: list[Hook] = []
-        self._program, self._shape_ranges = engine.program, shape_ranges
-        twin, self._tapped = with_taps(engine.program)
+        self._program, self._shape_ranges = engine.program(), shape_ranges
+        self._nodes = [node for node in self._program.graph.nodes if node.op not in BOUNDARY_OPS]
+        twin, self._tapped = with_taps(self._program)
         self._engine = Engine(twin, replace(engine.settings, debug_dir=None))
 
-    def run(self, arrays: Sequence[Any], lods: Sequence[LoD]) -> tuple[list[Any], list[LoD]]:
-        results, result_lods = self._engine.run(arrays, lods)
+    def run(self, arrays: Sequence[Any], lods: Sequence[LoD], state: State) -> tuple[list[Any], list[LoD]]:
+        before = {self._program.weights[name]: array for name, array in state.arrays.items()}
+        results, result_lods = self._engine.run(arrays, lods, state=state)
         count = len(self._program.output_names)
-        tensors = dict(zip(self._tapped, results[count:]))
+        tensors = before | dict(zip(self._tapped, results[count:]))
         if self._shape_ranges is not None:
             self._shape_ranges.add(tensors)
-        for node in self._program.graph.nodes:
-            if node.op not in BOUNDARY_OPS:
-                _call(self.input_hooks, node, node.operands, tensors)
-                _call(self.output_hooks, node, node.outputs, tensors)
+        for node in self._nodes:
+            _call(self.input_hooks, node, node.operands, tensors)
+            _call(self.output_hooks, node, node.outputs, tensors)
         return results[:count], result_lods[:count]
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.compiled.assumptions import Assumptions, InputForm
 from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.formats import Program
 from pdrt.graph import Graph, Value
@@ -16,8 +17,10 @@ from pdrt.lowering.context import BOUNDARY_OPS, Context
 from pdrt.lowering.lod import Binding
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import Lowering, lowers
+from pdrt.lowering.state import changed_weights, with_stored_sizes
 from pdrt.ops import Type
 from pdrt.ops.builder import Builder
+from pdrt.ops.guessing import Guesser
 
 for _family in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_family.name}")
@@ -29,47 +32,72 @@ MAX_FOLDED, MAX_FOLDED_PER_WEIGHT = 1 << 25, 64
 
 
 class Lowered(NamedTuple):
-    """A core graph. Its inputs and outputs are the model's tensors in order, then the LoD levels of each in turn."""
+    """A core graph. Its inputs are the model's tensors, the LoD levels of each, and the state; likewise its outputs."""
 
     graph: Graph
+    assumptions: Assumptions
+    """Those that were given, with all that lowering added."""
     output_lod_levels: tuple[int, ...]
     written: Mapping[Any, Any]
     """The core value, or list of them, that each value of the program became."""
 
 
 def lower(
-    program: Program,
-    lod_levels: Sequence[int] | None = None,
-    wrong_guesses: frozenset[Any] = frozenset(),
-    custom: Mapping[str, Lowering] | None = None,
+    program: Program, assumptions: Assumptions | None = None, custom: Mapping[str, Lowering] | None = None
 ) -> Lowered:
-    """Lower `program` for inputs with `lod_levels` (by default those declared). Every input size becomes a symbol."""
+    """Every size of every input becomes a symbol."""
+    assumptions = assumptions or Assumptions()
+    while True:  # Only lowering tells which of the weights that an op names as outputs it really changes.
+        lowered, state = _lower(program, assumptions, custom or {})
+        if state == assumptions.state:
+            return lowered
+        assumptions = assumptions._replace(state=state, forms=None)
+
+
+def _lower(
+    program: Program, assumptions: Assumptions, custom: Mapping[str, Lowering]
+) -> tuple[Lowered, tuple[str, ...]]:
     graph = Graph()
-    b = Builder(graph, wrong_guesses)
+    b = Builder(graph)
+    b.guesser = Guesser(graph, assumptions)
     b.foldable = MAX_FOLDED + MAX_FOLDED_PER_WEIGHT * sum(math.prod(each.shape) for each in program.weights.values())
-    context = Context(program, b, custom or {})
+    context = Context(program, b, custom)
     _refuse_unknown_ops(context)
-    offsets: list[Value] = []
-    for index, (name, declared) in enumerate(zip(program.input_names, program.graph.inputs)):
-        hints = [size if size > 0 else None for size in declared.shape]
-        value = b.new_value(Type(declared.dtype, (None,) * declared.rank), name, hints)
-        levels = declared.lod_level if lod_levels is None else lod_levels[index]
-        lod = tuple(b.new_value(Type(np.int64, (None,)), f"{name}.lod{level}") for level in range(levels))
-        context.write(declared, Binding(value, lod))
-        graph.inputs.append(value)
-        offsets += lod
-    graph.inputs += offsets
+    state = [program.weights[name] for name in assumptions.state]
+    forms = assumptions.forms or tuple(InputForm(v.dtype, v.rank, v.lod_level) for v in (*program.graph.inputs, *state))
+    _add_inputs(context, state, forms)
     with np.errstate(all="ignore"):
-        context.lower_nodes(program.graph)
+        context.lower_nodes(program.graph, afterwards=context.flow.variables(state))
     try:
         results = [context.read(declared) for declared in program.graph.outputs]
     except InputError as error:
         raise ModelFormatError(f"{program.label}: an output is missing: {error}. Export the model again.") from error
-    for name, result in zip(program.output_names, results):
+    finals = [context.read(weight) for weight in state]
+    for name, result in zip((*program.output_names, *assumptions.state), results + finals):
         if getattr(result.value, "kind", None) != "tensor":
             raise UnsupportedError(f"{program.label}: the output {name!r} is not a tensor. Export it as one.")
     graph.outputs = [result.value for result in results] + [level for result in results for level in result.lod]
-    return Lowered(graph, tuple(len(result.lod) for result in results), context.written)
+    graph.outputs += [final.value for final in finals]
+    b.guesser.hoist_guards()
+    made = assumptions._replace(forms=forms, answers=tuple(b.guesser.answers.items()))
+    lowered = Lowered(graph, made, tuple(len(result.lod) for result in results), context.written)
+    return lowered, tuple(sorted({*assumptions.state, *changed_weights(context)}))
+
+
+def _add_inputs(context: Context, state: Sequence[Value], forms: Sequence[InputForm]) -> None:
+    program, b = context.program, context.builder
+    tensors, offsets = [], list[Value]()
+    names = *program.input_names, *(weight.name for weight in state)
+    for name, declared, form in zip(names, (*program.graph.inputs, *state), forms):
+        hints = [size if size > 0 else None for size in declared.shape] if declared.rank == form.rank else []
+        tensors.append(b.new_value(Type(form.dtype, (None,) * form.rank), name, hints))
+        lod = tuple(b.new_value(Type(np.int64, (None,)), f"{name}.lod{level}") for level in range(form.lod_levels))
+        context.write(declared, Binding(tensors[-1], lod))
+        offsets += lod
+    count = len(program.input_names)
+    b.graph.inputs += tensors[:count] + offsets + tensors[count:]
+    for weight, value in zip(state, tensors[count:]):
+        context.write(weight, Binding(with_stored_sizes(b, value)))
 
 
 def _refuse_unknown_ops(context: Context) -> None:

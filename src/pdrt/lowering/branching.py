@@ -114,7 +114,7 @@ def _ranks_clash(op: Op, arms: Sequence[_Arm], name: str) -> bool:
 
 
 def _one_arm(b: Builder, flag: Value, arms: Sequence[_Arm]) -> list[_Arm]:
-    """No one graph serves both arms, so build on one. Entering the other has the model lowered again for it."""
+    """No one graph serves both arms, so build on one. A run that enters the other gets another variant."""
     (size,) = b.sizes_of(flag)
     before = len(b.graph.nodes)
     truth = b.decide(size, True)

@@ -120,7 +120,7 @@ class Context:
     def resume(self, node: Node) -> str:
         """What the builder emits next comes from `node`. Gives its name for messages."""
         origin = f"{node.op} (making {node.outputs[0].name!r})" if node.outputs else node.op
-        self.builder.begin(origin, site=origin)  # Not the node: each compile lowers its own copy of the program.
+        self.builder.begin(origin)
         return origin
 
     def _lower_node(self, node: Node, needed: Variables) -> None:

@@ -56,7 +56,10 @@ def passed_on(b: Builder, op: Op, result: Any) -> LoD:
         return source.lod
     if op.name == "concat" and not op.is_pir:
         return _concatenated(b, op, result)
-    return source.lod if _as_declared(rows - before) == 0 and b.guess(equal(rows, before)) else ()
+    if _as_declared(rows - before) != 0:
+        return ()
+    keeps_rows = equal(rows, before)  # The trips of a loop may differ in this, and no decision serves both.
+    return source.lod if (b.guess(keeps_rows) if b.is_in_region else b.decide(keeps_rows, True)) else ()
 
 
 def _as_declared(size: dims.Size) -> dims.Size:

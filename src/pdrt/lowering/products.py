@@ -61,7 +61,8 @@ def _fluid_matmul(b: Builder, op: Op) -> Value:
         x = transposed(b, x) if x.rank > 1 else b.reshape(x, shape=(*x.shape, 1))
     if flip_y:
         y = transposed(b, y) if y.rank > 1 else b.reshape(y, shape=(1, *y.shape))
-    if not op.is_pir and 2 < x.rank != y.rank > 2 and b.guess(equal(*(math.prod(v.shape[:-2]) for v in (x, y)))):
+    batches = (math.prod(value.shape[:-2]) for value in (x, y))
+    if not op.is_pir and 2 < x.rank != y.rank > 2 and b.decide(equal(*batches), True):
         y = b.reshape(y, shape=(*x.shape[:-2], *y.shape[-2:]))  # batches pair up in order, under the shape of X
     return scalar_of_era(b, op, _scaled(b, matrix_product(b, x, y), op.attr("alpha", default=1.0)))
 

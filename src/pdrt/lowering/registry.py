@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from pdrt import fingerprints
+
 if TYPE_CHECKING:
     from pdrt.lowering.op import Op
     from pdrt.ops.builder import Builder
@@ -48,12 +50,18 @@ def lowers(*names: str, overwrites: int | None = 0) -> Callable[[Function], Func
                 table, lowering = PIR, Lowering(function, inputs, outputs, overwrites)
             else:
                 table, lowering = LEGACY, Lowering(function)
-            if name in table:
+            if name in table and _place(table[name].function) != _place(function):
                 raise ValueError(f"{name!r} has two lowerings")
             table[name] = lowering
+        fingerprints.note_added(function)
         return function
 
     return register
+
+
+def _place(function: Function) -> tuple[str, str]:
+    """The same if an interrupted import is tried again."""
+    return function.__module__, getattr(function, "__qualname__", "")
 
 
 def find(dialect: str, name: str) -> Lowering | None:

@@ -15,6 +15,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Graph, Node, Value, dims
 from pdrt.graph.dims import Dim, Shape, Size
 from pdrt.ops import symbolic
+from pdrt.ops.guessing import Guesser
 from pdrt.ops.registry import OPS, Type, collecting_requirements, equal
 
 MAX_NODES_PER_OP = 1 << 15
@@ -22,8 +23,6 @@ MAX_FOLDED_GROWTH = 1 << 16
 """Folding may make a constant this many elements larger than its inputs. A larger one is computed in each run."""
 MAX_SYMBOLIC_ELEMENTS = 32
 MAX_SIZES_READ = 4096
-MAX_TURNS_IN_REGION = 8
-"""A decision that differs between the trips of one loop would otherwise restart the run for ever."""
 
 
 def _stretched(a: int, b: int) -> int:
@@ -40,12 +39,10 @@ class Builder:
     Elementwise ops take Python numbers and sizes as operands, and broadcast like NumPy.
     """
 
-    def __init__(self, graph: Graph, wrong_guesses: frozenset[Any] = frozenset(), checked: bool = True) -> None:
+    def __init__(self, graph: Graph, checked: bool = True) -> None:
         """`checked` is false for rewrites, whose inputs lowering has checked already."""
-        self.graph, self.origin = graph, ""
-        self._wrong_guesses, self._checked = wrong_guesses, checked
-        self._site: Any = None
-        self._guesses = itertools.count()
+        self.graph, self.origin, self._checked = graph, "", checked
+        self.guesser = Guesser(graph)
         self._names = itertools.count()
         self._requirements: set[Any] = set()
         self._depth = self._emitted = 0
@@ -57,10 +54,13 @@ class Builder:
             raise AttributeError(f"there is no core op {name!r}")
         return functools.partial(self._elementwise if OPS[name].elementwise else self.emit, name)
 
-    def begin(self, origin: str, site: Any = None) -> None:
-        """What follows comes from one Paddle op: `origin` names it in errors, and `site` identifies its guesses."""
-        self.origin, self._site, self._guesses = origin, site, itertools.count()
-        self._emitted = 0
+    def begin(self, origin: str) -> None:
+        """What follows comes from one Paddle op, which `origin` names."""
+        self.origin, self._emitted = origin, 0
+
+    @property
+    def is_in_region(self) -> bool:
+        return self._depth > 0
 
     def constant(self, array: Any, dtype: Any = None, name: str = "") -> Value:
         array = np.asarray(array) if dtype is None else np.asarray(array).astype(dtype, copy=False)
@@ -101,7 +101,8 @@ class Builder:
         self.graph, self._requirements = Graph(list(inputs)), set(self._requirements)
         self._depth += 1
         try:
-            yield self.graph
+            with self.guesser.scope():
+                yield self.graph
         finally:
             self.graph, self._requirements = outer
             self._depth -= 1
@@ -174,41 +175,44 @@ class Builder:
         self.require(equal(size, number), "it needs a size of {} where the input has {}", number, size)
         return number
 
-    def require(self, holds: Size, message: str, *sizes: Any, guess: Any = None) -> bool:
+    def require(self, holds: Size, message: str, *sizes: Any) -> bool:
         """Refuse sizes for which `holds` is false; `message` is a format string. Gives False if it cannot hold."""
         failed = not isinstance(holds, Dim) and not holds
         if failed and not self._depth:
             raise InputError(message.format(*sizes))
-        if (failed or isinstance(holds, Dim)) and self._checked and holds not in self._requirements:
-            self._requirements.add(holds)
-            self.append(Node("check", attrs={"holds": holds, "message": message, "sizes": sizes, "guess": guess}))
+        if failed or isinstance(holds, Dim):
+            self._check(holds, message=message, sizes=sizes)
         return not failed
 
     def fail(self, message: str) -> None:
         """Refuse every run that gets here, but not the model."""
-        self.append(Node("check", attrs={"holds": False, "message": "{}", "sizes": (message,), "guess": None}))
+        self.append(Node("check", attrs={"holds": False, "message": "{}", "sizes": (message,)}))
 
     def guess(self, holds: Size) -> bool:
-        """Whether to build on `holds`, which is likely but not certain.
-
-        If a run disproves it, the model is lowered again, and this call then gives False.
-        """
-        key = self._site, next(self._guesses)
+        """Whether to build on `holds`, which is likely. What is built otherwise must serve any sizes."""
         if not isinstance(holds, Dim):
             return bool(holds)
-        return key not in self._wrong_guesses and self.require(holds, "", guess=key)
+        if holds in self._requirements:
+            return True
+        answer, question = self.guesser.answer(holds, self.origin, likely=True, by_every_example=True)
+        if answer:
+            self._check(holds, is_guard=True, question=question)
+        return answer
 
     def decide(self, holds: Size, likely: bool) -> bool:
-        """The value of `holds`, where no one graph serves both. A run that finds the other gets its own lowering."""
-        key = self._site, next(self._guesses)
+        """The value of `holds`, where no one graph serves both. A run that finds the other gets another variant."""
         if not isinstance(holds, Dim):
             return bool(holds)
-        turns = next(turn for turn in itertools.count() if (key, turn) not in self._wrong_guesses)
-        answer = likely != bool(turns % 2)
-        settled = self._depth and turns >= MAX_TURNS_IN_REGION
-        message = "the rank of its result keeps changing"
-        self.require(holds if answer else equal(holds, False), message, guess=None if settled else (key, turns))
+        if holds in self._requirements or (opposite := equal(holds, False)) in self._requirements:
+            return holds in self._requirements
+        answer, question = self.guesser.answer(holds, self.origin, likely, by_every_example=False)
+        self._check(holds if answer else opposite, is_guard=True, question=question)
         return answer
+
+    def _check(self, holds: Size, **attrs: Any) -> None:
+        if self._checked and holds not in self._requirements:
+            self._requirements.add(holds)
+            self.append(Node("check", attrs={"holds": holds, "message": "", "sizes": ()} | attrs))
 
     def broadcast(self, *values: Value, keep: int = 0) -> list[Value]:
         """`values` with one rank, and with sizes that are equal or a literal 1, but for the last `keep` axes."""

@@ -50,7 +50,7 @@ def op(rule: Callable[..., Any], name: str | None = None, **traits: bool) -> Cal
 
     def register(kernel: Kernel) -> Kernel:
         key = name or kernel.__name__.rstrip("_")
-        if key in OPS:
+        if key in OPS and OPS[key].kernel.__module__ != kernel.__module__:  # An interrupted import is tried again.
             raise ValueError(f"the core op {key!r} is defined twice")
         OPS[key] = OpDef(key, rule, kernel, **traits)
         return kernel

@@ -1,6 +1,6 @@
 """The plugin spec. The built-in backends use nothing that a third party cannot."""
 
-from pdrt.plugins.backend import Backend, CompiledSegment, Compiler, Options, Peaks, Segment, Session
+from pdrt.plugins.backend import Backend, CompiledSegment, Compiler, Options, Peaks, RunnableSegment, Segment, Session
 from pdrt.plugins.hookspecs import SPEC_VERSION, hookimpl
 from pdrt.plugins.manager import installed
 
@@ -11,6 +11,7 @@ __all__ = [
     "Compiler",
     "Options",
     "Peaks",
+    "RunnableSegment",
     "Segment",
     "Session",
     "hookimpl",

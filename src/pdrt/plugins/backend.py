@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from pdrt.graph import Node, Value
-from pdrt.ops.registry import Array, Namespace
+if TYPE_CHECKING:
+    from pdrt.graph import Graph, Node, Value
+    from pdrt.ops.registry import Array, Namespace
 
 
 @dataclass(frozen=True)
@@ -58,18 +60,22 @@ class Segment:
     """What is read afterwards."""
 
 
-class CompiledSegment(Protocol):
+class RunnableSegment(Protocol):
     """For profiling it may also have `timed_run`, which gives the outputs and each node's (kernel, share of time)."""
-
-    @property
-    def sizes(self) -> Any:
-        """The sizes that planning needs, in nested tuples."""
 
     def plan(self, sizes: Any) -> Any:
         """Called once for each shape, with `sizes` as numbers. The result is shared by threads and must not change."""
 
     def run(self, session: Any, plan: Any, inputs: Sequence[Array]) -> Sequence[Array]:
         """Give the outputs, in memory that no later call touches. Inputs may have any strides."""
+
+
+class CompiledSegment(Protocol):
+    """Also a RunnableSegment, unless the backend saves and restores its segments."""
+
+    @property
+    def sizes(self) -> Any:
+        """The sizes that planning needs, in nested tuples."""
 
 
 class Compiler(Protocol):
@@ -93,8 +99,10 @@ class Backend:
     on_host: bool = True
     """Whether `xp` arrays are NumPy arrays. If not, the runtime places each op and inserts the transfers."""
     precision: str = "float32"
-    """The precision in effect, which may be higher than the one asked for."""
+    """The lowest that it computes in, which may be higher than the one asked for."""
     compiler: Compiler | None = None
+    identity: str | None = None
+    """Names all that compiling depends on but the options and the plugin's own code. With None, no model is cached."""
 
     def to_device(self, array: np.ndarray) -> Array:
         return self.xp.asarray(array)
@@ -110,6 +118,12 @@ class Backend:
         """An `xp` array over the memory of an input that came from another library through DLPack."""
         return self.xp.from_dlpack(foreign)
 
+    def default_kernel(self, op: str) -> Callable[..., Any]:
+        """The function for every node of a core op that neither `kernel` nor the compiler takes."""
+        from pdrt.ops import OPS
+
+        return functools.partial(OPS[op].kernel, self.xp)
+
     def kernel(self, node: Node, default: Callable[..., Any]) -> Callable[..., Any]:
         """The function that runs `node`, called as `default` is: `kernel(*arrays, **attrs)`."""
         return default
@@ -117,6 +131,17 @@ class Backend:
     def passes(self, default: list[str]) -> list[str]:
         """The names of the passes to run when optimisation is on."""
         return default
+
+    def precision_of(self, graph: Graph) -> str:
+        """The precision to report, for a model that the passes have made into `graph`."""
+        return self.precision
+
+    def save_segments(self, compiled: Sequence[Any]) -> Sequence[Any]:
+        """What a compiled model holds of each segment. To be cached, that must be data: see docs/backends.md."""
+        return compiled
+
+    def restore_segments(self, saved: Sequence[Any]) -> Sequence[RunnableSegment]:
+        return saved
 
     def measure_peaks(self) -> Peaks | None:
         """The most that this device does in float32 and reads from its memory, for profiles to compare with."""

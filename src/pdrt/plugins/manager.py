@@ -6,9 +6,11 @@ from typing import Any
 
 import pluggy
 
+from pdrt import fingerprints
 from pdrt.errors import BackendUnavailableError, Error
 from pdrt.plugins import hookspecs
 from pdrt.plugins.backend import Backend, Options
+from pdrt.plugins.pass_names import OWN_PASSES
 
 _DEFAULT_PLUGINS = {"cpu": "numpy", "gpu": "cupy"}
 
@@ -26,10 +28,12 @@ class Plugins:
         self.manager.add_hookspecs(hookspecs)
         self.broken: dict[str, str] = {}
         self._additions: dict[str, dict[str, Any]] = {"pdrt_lowerings": {}, "pdrt_passes": {}}
+        self._packages: dict[str, str] = {}
         for entry in sorted(entry_points(group="pdrt"), key=_precedence):
             label = f"{entry.name} ({entry.value})" if entry.name in self.names else entry.name
             try:
                 self.register(entry.load(), entry.name)
+                self._packages[entry.name] = entry.module.partition(".")[0]
             except (Exception, SystemExit) as error:
                 self.broken[label] = f"{type(error).__name__}: {error}"
 
@@ -54,24 +58,30 @@ class Plugins:
 
     def _checked_additions(self, name: str) -> dict[str, dict[str, Any]]:
         """Calls every hook that other plugins' users would meet, so that a fault shows now and harms no one else."""
-        from pdrt.analysis.stock import PASSES
-        from pdrt.lowering import Lowering
-
         if not isinstance(self.call(name, "pdrt_devices") or [], list | tuple):
             raise BackendUnavailableError("pdrt_devices must give a list of names")
         additions = {hook: dict(*self.call(name, hook)) for hook in self._additions}
-        if not all(isinstance(each, Lowering) for each in additions["pdrt_lowerings"].values()):
-            raise BackendUnavailableError("pdrt_lowerings must map op names to Lowering objects")
+        if additions["pdrt_lowerings"]:
+            from pdrt.lowering import Lowering
+
+            if not all(isinstance(each, Lowering) for each in additions["pdrt_lowerings"].values()):
+                raise BackendUnavailableError("pdrt_lowerings must map op names to Lowering objects")
         if not all(map(callable, additions["pdrt_passes"].values())):
             raise BackendUnavailableError("pdrt_passes must map pass names to functions")
         taken = [key for hook, mapping in additions.items() for key in mapping if key in self._additions[hook]]
-        if taken := taken + [key for key in additions["pdrt_passes"] if key in PASSES]:
+        if taken := taken + [key for key in additions["pdrt_passes"] if key in OWN_PASSES]:
             raise BackendUnavailableError(f"pdrt or another plugin already provides {taken}")
         return additions
 
     @property
     def names(self) -> list[str]:
         return sorted(name for name, _ in self.manager.list_name_plugin())
+
+    def packages(self) -> list[str] | None:
+        """The top-level packages whose code may shape a compiled model. None if the program has added its own."""
+        if fingerprints.has_local_code() or not self._packages.keys() >= set(self.names):
+            return None
+        return sorted({"pdrt", *self._packages.values()})
 
     def call(self, name: str, hook: str, **arguments: Any) -> Any:
         """Call a hook on one plugin alone."""

@@ -11,7 +11,6 @@ import numpy as np
 
 from pdrt.errors import ConfigError, InputError
 from pdrt.formats import Program
-from pdrt.formats.program import is_quantized
 from pdrt.graph import Value
 from pdrt.model import LoDTensor
 from pdrt.quantizer.calibration import Source, Statistics, calibrate, source_of
@@ -100,7 +99,7 @@ def quantize(
 
 
 def _check(program: Program, feeds: Sequence[Feed], budget: float) -> None:
-    if is_quantized(program):
+    if program.is_quantized:
         raise ConfigError(f"{program.label} is quantised already. Run it in int8 as it is, or start from the original.")
     if not 0 < budget < math.inf:
         raise ConfigError(f"The error budget must be a positive number, such as {DEFAULT_BUDGET}, not {budget}.")

@@ -1,5 +1,6 @@
-"""Scheduling, per-shape planning, memory and execution."""
+"""Links compiled models, plans them for each shape, and runs them."""
 
-from pdrt.runtime.engine import Engine, Settings
+from pdrt.runtime.engine import Engine
+from pdrt.settings import Settings
 
 __all__ = ["Engine", "Settings"]

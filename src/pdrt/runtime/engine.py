@@ -2,170 +2,171 @@
 
 from __future__ import annotations
 
-import gc
-import sys
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdrt import analysis, plugins
-from pdrt.errors import Error, InputError, unexpected, wrapping_unexpected
-from pdrt.formats import Program
-from pdrt.ops.sizes import WrongGuess
-from pdrt.runtime.executable import Executable
-from pdrt.runtime.forking import COMPILING
-from pdrt.runtime.inputs import LoD, check_array, check_lod
-from pdrt.runtime.profiling import Profile
+from pdrt import plugins
+from pdrt.compile_lock import COMPILING
+from pdrt.compiled.records import Variant
+from pdrt.errors import ConfigError, Error, InputError, ModelFormatError, UnsupportedError, unexpected
+from pdrt.files.locate import ModelPath
+from pdrt.runtime.inputs import LoD, check_array, check_lod, wrong_dtype
+from pdrt.runtime.state import State
+from pdrt.runtime.variants import Forms, Variants
+from pdrt.settings import Settings
 
-_VARIANTS_KEPT = 4
-_BYTES_WORTH_A_COLLECTION = 4 << 20
+if TYPE_CHECKING:
+    from pdrt.formats import Program
+    from pdrt.runtime.profiling import Profile
 
-
-@dataclass(frozen=True)
-class Settings:
-    options: plugins.Options = field(default_factory=plugins.Options)
-    passes: tuple[str, ...] | None = None
-    """The optional passes to run. None means the backend's own choice."""
-    plans_kept: int = 64
-    """For each stage."""
-    debug_dir: Path | None = None
-    skipped_passes: frozenset[str] = frozenset()
-    """Optional passes to leave out, whoever chose them."""
-    profile: Profile | None = None
-
-
-class Variant(NamedTuple):
-    """The model compiled for inputs with given numbers of LoD levels."""
-
-    executable: Executable
-    output_lod_levels: tuple[int, ...]
-    wrong_guesses: frozenset[Any]
+__all__ = ["Engine", "Settings"]  # Pickles of format version 1 look for Settings here.
 
 
 class Engine:
-    """Safe from many threads: each run borrows a session, and nothing else that it touches changes."""
+    """Safe from many threads: each run borrows a session."""
 
-    def __init__(self, program: Program, settings: Settings) -> None:
-        self.program, self.settings = program, settings
+    def __init__(self, model: Program | ModelPath, settings: Settings) -> None:
+        self.settings = settings
+        settings = replace(settings, options=_with_environment(settings.options))
         with COMPILING:
             self.backend = plugins.installed().open_backend(settings.options)
+        self._variants = variants = Variants(model, self.backend, settings)
+        self.label, self.signature, self.precision = variants.label, variants.signature, variants.precision
+        self.files: list[Path] = variants.files
+        self.input_names, self.output_names = ([port.name for port in ports] for ports in self.signature[:2])
+        self.state = self.new_state()
         self._sessions: list[plugins.Session] = []
-        self._variants: dict[tuple[int, ...], Variant] = {}
-        self._compile(tuple(value.lod_level for value in program.graph.inputs), frozenset())
+        self._widened: set[Forms] = set()
 
-    def __del__(self) -> None:
-        """Graphs are cycles, and the collector counts objects, not bytes: left alone, it frees weights far too late."""
-        if sys.is_finalizing():
-            return
-        held = sum(weight.constant.nbytes for weight in self.program.weights.values() if weight.constant is not None)
-        if held >= _BYTES_WORTH_A_COLLECTION:
-            vars(self).clear()
-            gc.collect()
+    @property
+    def is_cached(self) -> bool:
+        return self._variants.is_cached
+
+    def program(self) -> Program:
+        """The model as it was loaded. It may have to be parsed again."""
+        return self._variants.program()
+
+    def weight(self, name: str) -> np.ndarray | None:
+        """As it was loaded."""
+        return self._variants.weight(name)
+
+    def new_state(self) -> State:
+        return State({name: np.asarray(self.weight(name)) for name in self._variants.state_names})
 
     def run(
-        self, arrays: Sequence[Any], lods: Sequence[LoD] | None = None, to_host: bool = True
+        self, arrays: Sequence[Any], lods: Sequence[LoD] | None = None, to_host: bool = True, state: State | None = None
     ) -> tuple[list[Any], list[LoD]]:
         """Run on inputs in the model's order: NumPy arrays, or DLPack objects on the backend's device.
 
         Gives the outputs, which share memory with nothing else, and their LoDs.
         """
+        lods, state = lods or [[]] * len(arrays), state or self.state
         try:
             session = self._sessions.pop()
         except IndexError:
             session = self.backend.new_session()
         try:
             with session:
-                return self._run(session, arrays, lods or [[]] * len(arrays), to_host)
+                if not state.arrays:
+                    return self._run(session, arrays, lods, to_host, state)
+                with state.lock:
+                    return self._run(session, arrays, lods, to_host, state)
         except Error:
             raise
         except Exception as error:
-            raise unexpected(f"Running {self.program.label}", error) from error
+            raise unexpected(f"Running {self.label}", error) from error
         finally:
             self._sessions.append(session)
 
     def profiled(self) -> tuple[Engine, Profile]:
         """The same model, with every run timed node by node."""
+        from pdrt.runtime.profiling import Profile
+
         profile = Profile()
-        return Engine(self.program, replace(self.settings, profile=profile, debug_dir=None)), profile
+        return Engine(self.program(), replace(self.settings, profile=profile, debug_dir=None)), profile
 
     def shrink(self) -> int:
         """Give back the memory that recent runs did not need."""
         return sum(session.shrink() for session in list(self._sessions))
 
     def _run(
-        self, session: plugins.Session, arrays: Sequence[Any], lods: Sequence[LoD], to_host: bool
+        self, session: plugins.Session, arrays: Sequence[Any], lods: Sequence[LoD], to_host: bool, state: State
     ) -> tuple[list[Any], list[LoD]]:
-        backend, program = self.backend, self.program
-        inputs, offsets = [], []
-        for name, declared, array, lod in zip(program.input_names, program.graph.inputs, arrays, lods, strict=True):
+        backend = self.backend
+        inputs, offsets, forms = [], [], []
+        for port, array, lod in zip(self.signature.inputs, arrays, lods, strict=True):
             if isinstance(array, np.ndarray):
-                array = check_array(name, declared, array)
+                array = check_array(port, array)
                 inputs.append(array if backend.on_host else backend.to_device(array))
             else:
-                inputs.append(check_array(name, declared, backend.adopt(array)))
+                inputs.append(array := check_array(port, backend.adopt(array)))
+            forms.append((array.dtype, array.ndim, len(lod)))
             if lod:
-                offsets += check_lod(name, lod, inputs[-1].shape)
-        variant, results = self._execute(session, tuple(map(len, lods)), inputs + offsets)
-        count, outputs = len(program.output_names), list[Any]()
-        for result, on_host in zip(results[:count], variant.executable.outputs_on_host):
-            if on_host:
+                offsets += check_lod(port.name, lod, array.shape)
+        for array in state.arrays.values():
+            forms.append((array.dtype, array.ndim, 0))
+        inputs += *offsets, *state.arrays.values()
+        variant, results = self._execute(session, tuple(forms), inputs)
+        count, on_host, outputs = len(self.output_names), variant.executable.outputs_on_host, list[Any]()
+        for index, result in enumerate(results):
+            if on_host[index]:
                 outputs.append(_unshared(result, inputs, outputs))
+            elif to_host or index >= count:
+                outputs.append(np.asarray(backend.to_host(result), order="C"))
             else:
-                outputs.append(np.asarray(backend.to_host(result), order="C") if to_host else result.copy())
-        levels = (each if isinstance(each, np.ndarray) else backend.to_host(each) for each in results[count:])
-        return outputs, [[next(levels).tolist() for _ in range(n)] if n else [] for n in variant.output_lod_levels]
+                outputs.append(result.copy())
+        rest = iter(outputs[count:])
+        lods = [[next(rest).tolist() for _ in range(levels)] if levels else [] for levels in variant.output_lod_levels]
+        if state.arrays:
+            state.arrays = dict(zip(state.arrays, rest))
+        return outputs[:count], lods
 
-    def _execute(
-        self, session: plugins.Session, levels: tuple[int, ...], inputs: list[Any]
-    ) -> tuple[Variant, list[Any]]:
-        variant = self._variants.get(levels) or self._compile_for_run(levels, frozenset())
-        while True:
-            try:
-                return variant, variant.executable.run(session, inputs)
-            except WrongGuess as wrong:
-                variant = self._compile_for_run(levels, variant.wrong_guesses | {wrong.guess})
-            except InputError as error:
-                fed = ", ".join(f"{name!r} {list(x.shape)}" for name, x in zip(self.program.input_names, inputs))
-                raise InputError(f"{self.program.label} cannot run on the inputs {fed}. {error}.") from error
-
-    def _compile_for_run(self, levels: tuple[int, ...], wrong_guesses: frozenset[Any]) -> Variant:
-        declared = tuple(value.lod_level for value in self.program.graph.inputs)
+    def _execute(self, session: plugins.Session, forms: Forms, inputs: list[Any]) -> tuple[Variant, list[Any]]:
+        if self._widened and forms in self._widened:
+            return self._execute_widened(session, forms, inputs)
         try:
-            return self._compile(levels, wrong_guesses)
-        except ValueError as error:
-            for name, given, wanted in zip(self.program.input_names, levels, declared):
-                if given != wanted:
-                    raise InputError(
-                        f"The input {name!r} has {given} LoD levels, and the model needs {wanted}. Set its LoD."
-                    ) from error
-            raise
+            return self._variants.run(session, forms, inputs)
+        except (ModelFormatError, UnsupportedError) as error:
+            if any(port.dtype != dtype for port, (dtype, _, _) in zip(self.signature.inputs, forms)):
+                self._widened.add(forms)
+                return self._execute_widened(session, forms, inputs)
+            if isinstance(error, UnsupportedError):
+                raise
+            raise self._refusal(forms, inputs, error) from error
+        except InputError as error:
+            raise self._refusal(forms, inputs, error) from error
 
-    def _compile(self, levels: tuple[int, ...], wrong_guesses: frozenset[Any]) -> Variant:
-        with COMPILING, wrapping_unexpected(f"Compiling {self.program.label}"):
-            if known := self._variants.get(levels):
-                if known.wrong_guesses >= wrong_guesses:
-                    return known
-                wrong_guesses |= known.wrong_guesses
-            settings, backend = self.settings, self.backend
-            optional = backend.passes(analysis.default_passes()) if settings.passes is None else list(settings.passes)
-            argument = analysis.Argument(
-                program=self.program,
-                passes=analysis.predictor_pipeline([name for name in optional if name not in settings.skipped_passes]),
-                use_gpu=not backend.on_host,
-                options=settings.options,
-                lod_levels=levels,
-                wrong_guesses=wrong_guesses,
-                debug_dir=settings.debug_dir,
-            )
-            analysis.Analyzer().run(argument)
-            with backend.new_session():
-                executable = Executable(argument.graph, backend, settings.plans_kept, settings.profile)
-            variant = Variant(executable, argument.output_lod_levels, wrong_guesses)
-            self._variants = dict(list(self._variants.items())[1 - _VARIANTS_KEPT :]) | {levels: variant}
-            return variant
+    def _execute_widened(self, session: plugins.Session, forms: Forms, inputs: list[Any]) -> tuple[Variant, list[Any]]:
+        """Like Paddle, pdrt computes in the integer type that it is fed. Where the ops do not, int32 becomes int64."""
+        changed_forms, changed_inputs = list(forms), list(inputs)
+        for index, (port, array) in enumerate(zip(self.signature.inputs, inputs)):
+            if not np.can_cast(array.dtype, port.dtype):
+                raise wrong_dtype(port, array.dtype)
+            changed_forms[index] = port.dtype, array.ndim, forms[index][2]
+            changed_inputs[index] = array.astype(port.dtype, copy=False)
+        return self._execute(session, tuple(changed_forms), changed_inputs)
+
+    def _refusal(self, forms: Forms, inputs: list[Any], cause: Error) -> InputError:
+        for port, (_, _, levels) in zip(self.signature.inputs, forms):
+            if isinstance(cause, ModelFormatError) and levels != port.lod_level:
+                return InputError(
+                    f"The input {port.name!r} has {levels} LoD levels, and the model needs {port.lod_level}. "
+                    "Set its LoD."
+                )
+        fed = ", ".join(f"{name!r} {list(array.shape)}" for name, array in zip(self.input_names, inputs))
+        return InputError(f"{self.label} cannot run on the inputs {fed}. {str(cause).rstrip('.')}.")
+
+
+def _with_environment(options: plugins.Options) -> plugins.Options:
+    compiled = os.environ.get("PDRT_COMPILED") or "1"
+    if compiled not in ("0", "1"):
+        raise ConfigError(f"PDRT_COMPILED is {compiled!r}. Set it to 0 for the plain kernels, or unset it.")
+    return replace(options, compiled=options.compiled and compiled == "1")
 
 
 def _unshared(array: np.ndarray, inputs: list[Any], outputs: list[Any]) -> np.ndarray:

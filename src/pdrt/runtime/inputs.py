@@ -6,31 +6,36 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.records import Port
 from pdrt.errors import InputError
-from pdrt.graph import Value
 
 LoD = list[list[int]]
 """Offsets for each level, outermost first."""
 MAX_ELEMENTS = 1 << 40
+_IDS = frozenset({np.dtype(np.int32), np.dtype(np.int64)})
 _NOT_SIZES = frozenset({bool, float, complex})
 """What a size can be when it is read from a tensor of the wrong dtype."""
 
 
-def check_array(name: str, declared: Value, array: Any) -> Any:
-    """`array`, in this machine's byte order."""
-    if array.dtype != declared.dtype:
-        if array.dtype.newbyteorder("=") != declared.dtype:
-            raise InputError(
-                f"The input {name!r} must be {declared.dtype}, not {array.dtype}. "
-                f"Convert it with .astype('{declared.dtype}')."
-            )
-        array = array.astype(declared.dtype)
-    if array.ndim != len(declared.shape):
+def check_array(port: Port, array: Any) -> Any:
+    """`array`, in this machine's byte order. As in Paddle, int32 and int64 may stand for each other."""
+    if array.dtype != port.dtype:
+        native = array.dtype.newbyteorder("=")
+        if native != port.dtype and not {native, port.dtype} <= _IDS:
+            raise wrong_dtype(port, array.dtype)
+        array = array.astype(native, copy=False)
+    if array.ndim != len(port.shape):
         raise InputError(
-            f"The input {name!r} must have {declared.rank} dimensions, like {list(declared.shape)} "
+            f"The input {port.name!r} must have {port.rank} dimensions, like {list(port.shape)} "
             f"(-1 is any size), but its shape is {list(array.shape)}."
         )
     return array
+
+
+def wrong_dtype(port: Port, dtype: np.dtype[Any]) -> InputError:
+    return InputError(
+        f"The input {port.name!r} must be {port.dtype}, not {dtype}. Convert it with .astype('{port.dtype}')."
+    )
 
 
 def check_lod(name: str, lod: Sequence[Sequence[int]], shape: Sequence[int]) -> list[np.ndarray]:

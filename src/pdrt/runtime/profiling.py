@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import threading
 import time
@@ -12,10 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pdrt.graph import Node
-from pdrt.graph.dims import Size
-from pdrt.plugins import Peaks, Session
-from pdrt.runtime.steps import Frame, SegmentStep, Step
+from pdrt.compiled import records
+from pdrt.plugins import Peaks, RunnableSegment, Session
+from pdrt.runtime.steps import Frame, Step
 
 _EVENTS_KEPT = 100_000
 _ROWS_SHOWN = 40
@@ -42,6 +40,9 @@ class Profile:
         self.records: list[Record] = []
         self._events: deque[tuple[Record, float, float, int]] = deque(maxlen=_EVENTS_KEPT)
         self.lock = threading.Lock()
+
+    def timed(self, step: Step, record: records.Step, code: RunnableSegment | None, backend_name: str) -> Step:
+        return _TimedStep(step, record, code, self, backend_name)
 
     def add(self, record: Record, start: float, seconds: float) -> None:
         record.calls += 1
@@ -95,34 +96,13 @@ class Profile:
             json.dump({"traceEvents": events}, file)
 
 
-def _work(node: Node) -> tuple[Size, Size, tuple[Size, ...]]:
-    """A node's arithmetic, bytes and result shape, as far as they are known before it runs."""
-    tensors = [value for value in (*node.operands, *node.outputs) if value.kind == "tensor"]
-    known = [
-        v
-        for v in tensors
-        if all(getattr(getattr(size, "atom", 0), "source", 0) not in node.outputs for size in v.shape)
-    ]
-    shape = node.outputs[0].shape if node.outputs and node.outputs[0] in known else ()
-    op, flops = node.op.removeprefix("narrow_"), 0
-    if op in ("conv", "matmul", "conv_transpose", "lstm", "gru"):
-        x, w = node.operands[0], node.inputs[2 if op in ("lstm", "gru") else 1]
-        assert w is not None
-        rows = math.prod((shape if op in ("conv", "matmul") else x.shape)[:-1])
-        flops = 2 * rows * math.prod(w.shape[-2:] if op == "matmul" else w.shape)
-    return flops, sum(math.prod(value.shape) * value.dtype.itemsize for value in known), shape
-
-
-class TimedStep(Step):
-    def __init__(self, step: Step, nodes: Sequence[Node], profile: Profile, backend_name: str) -> None:
-        super().__init__(nodes, step.inputs, step.targets)
-        self._step, self._profile = step, profile
-        self._records = [Record(node.op, node.origin, f"plain {backend_name}") for node in nodes]
+class _TimedStep:
+    def __init__(self, step: Step, record: records.Step, code: Any, profile: Profile, backend_name: str) -> None:
+        self._step, self._inputs, self._code, self._profile = step, record.inputs, code, profile
+        self._records = [Record(op, origin, f"plain {backend_name}") for op, origin in record.timed]
         profile.records += self._records
-        self.sizes = step.sizes, tuple(map(_work, nodes))
-        self._code: Any = step.code if isinstance(step, SegmentStep) else None
-        if self._code and not hasattr(self._code, "timed_run"):
-            self._records[0].kernel = f"a compiled segment of {len(nodes)} nodes"
+        if code and not hasattr(code, "timed_run"):
+            self._records[0].kernel = f"a compiled segment of {len(record.timed)} nodes"
             self._code = None
 
     def plan(self, sizes: Any) -> Any:
@@ -131,7 +111,7 @@ class TimedStep(Step):
     def run(self, frame: Frame, session: Session, plan: Any) -> Sequence[Any]:
         start = time.perf_counter()
         if self._code:
-            results, shares = self._code.timed_run(session, plan[0], [frame[slot] for slot in self.inputs])
+            results, shares = self._code.timed_run(session, plan[0], [frame[slot] for slot in self._inputs])
         else:
             results, shares = self._step.run(frame, session, plan[0]), [(self._records[0].kernel, 1.0)]
             session.wait()

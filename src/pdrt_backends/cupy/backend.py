@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pdrt.errors import InputError
+from pdrt.graph import Graph
 from pdrt.ops.registry import Array
 from pdrt.plugins import Backend, Options
 from pdrt_backends.cupy import ATTENTION_PASS, toolchain
@@ -20,6 +21,7 @@ _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 1, 2, 3, 13
 class CupyBackend(Backend):
     name = "cupy"
     on_host = False
+    compiler: GpuCompiler | None = None
 
     def __init__(self, options: Options) -> None:
         self.xp, self.device_id = open_device(options.device_id), options.device_id
@@ -31,6 +33,12 @@ class CupyBackend(Backend):
 
     def passes(self, default: list[str]) -> list[str]:
         return [*default, ATTENTION_PASS] if self.compiler else default
+
+    def precision_of(self, graph: Graph) -> str:
+        compiler = self.compiler
+        compiled = (node for node in graph.walk() if compiler and not node.on_host and compiler.accepts(node))
+        is_lower = compiler and any(compiler.precision_of(node) != "float32" for node in compiled)
+        return self.precision if is_lower else "float32"
 
     def to_device(self, array: np.ndarray) -> Array:
         return upload(self.xp, array)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiler.buffers import Buffer, typical
 from pdrt.graph import Node
 from pdrt.graph.dims import Shape
 from pdrt.ops import OPS
 from pdrt.ops.layout import replaced
 from pdrt.plugins import Options, Segment
-from pdrt.runtime.memory import Buffer, typical
 from pdrt_backends.cupy import kernels
 from pdrt_backends.cupy.kernels.code import Code
 from pdrt_backends.cupy.kernels.operands import Operand, row_strides
@@ -48,12 +48,12 @@ class GpuCompiler:
         return kernels.supports(node)
 
     def compile(self, segment: Segment) -> GpuSegment:
-        layout = Layout(segment, self._precision_of, functools.partial(upload, self._cupy))
+        layout = Layout(segment, self.precision_of, functools.partial(upload, self._cupy))
         steps = [step for node in segment.nodes for step in self._steps(node, layout)]
         inputs, outputs = ([layout[value] for value in values] for values in (segment.inputs, segment.outputs))
         return GpuSegment(self._cupy, self._library, steps, inputs, outputs)
 
-    def _precision_of(self, node: Node) -> str:
+    def precision_of(self, node: Node) -> str:
         paddle_op = node.origin.partition(" ")[0].removeprefix("pd_op.")
         chosen = not self._low_precision_ops or paddle_op in self._low_precision_ops
         return self.precision if chosen and node.op in kernels.PRODUCTS else "float32"
@@ -72,7 +72,7 @@ class GpuCompiler:
         yield self._step(node, node.op, out, inputs, attrs)
 
     def _step(self, node: Node, op: str, out: Operand, inputs: list[Operand | None], attrs: dict[str, Any]) -> Step:
-        precision, variants = self._precision_of(node), {}
+        precision, variants = self.precision_of(node), {}
         for tier in range(TIERS if op in ("conv", "matmul") else 1):
             code = Code(precision, tier)
             kernels.WRITERS[op](code, out, *inputs, **attrs)

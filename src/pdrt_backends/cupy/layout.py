@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiler.buffers import Buffer, assign_views, coincide, width
 from pdrt.graph import Node, Value
 from pdrt.ops.registry import Array
 from pdrt.plugins import Segment
-from pdrt.runtime.memory import Buffer, assign_views, coincide, width
 from pdrt_backends.cupy.kernels import PRODUCTS
 from pdrt_backends.cupy.kernels.operands import Operand, Weights, row_strides
 from pdrt_backends.cupy.kernels.products import is_depthwise

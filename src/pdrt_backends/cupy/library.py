@@ -67,9 +67,9 @@ class Library:
         return _Loaded(function, (32 * kernel.warps,), binary.shared)
 
     def _load_cached(self, kernel: Kernel) -> bool:
-        if data := cache.load(_NAMESPACE, self._key(kernel)):
-            self._loaded[kernel] = self._load(kernel, Binary.from_bytes(data))
-        return bool(data)
+        if (data := cache.load(_NAMESPACE, self._key(kernel))) is not None:
+            self._loaded[kernel] = self._load(kernel, Binary.from_bytes(data.tobytes()))
+        return data is not None
 
     def _admit(self, kernel: Kernel, binary: Binary | str, launch: Launch, arena: Array) -> str | None:
         """Keep a new kernel, or say what is wrong with it."""
@@ -81,7 +81,7 @@ class Library:
                 return "gave a wrong answer"
         except self._cupy.cuda.driver.CUDADriverError as error:
             return f"was refused by the driver: {error}"
-        cache.store(_NAMESPACE, self._key(kernel), binary.to_bytes())
+        cache.store(_NAMESPACE, self._key(kernel), [binary.to_bytes()])
         self._loaded[kernel] = loaded
         return None
 

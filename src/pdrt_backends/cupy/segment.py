@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pdrt.compiler.buffers import pack
 from pdrt.graph.dims import Size
 from pdrt.ops.registry import Array
-from pdrt.runtime.memory import pack
 from pdrt_backends.cupy.kernels.maps import BAD_INDEX
 from pdrt_backends.cupy.kernels.operands import Operand, Weights
 from pdrt_backends.cupy.library import Library

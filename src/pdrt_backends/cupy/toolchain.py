@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from pdrt.interpreter import python_executable
 from pdrt_backends.cupy.kernels.code import Kernel
 
 SCRATCH_POINTERS = 2
@@ -70,8 +71,6 @@ def build(kernels: Sequence[Kernel], capability: int) -> list[Binary | str]:
 
 
 def _run_worker(stems: list[Path]) -> str:
-    # Not sys.executable, which may be the program that embeds Python.
-    python = Path(sys.exec_prefix, "bin", "python{}.{}".format(*sys.version_info))
     settings = {
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "TRITON_CACHE_DIR": str(stems[0].parent / "triton"),
@@ -79,7 +78,11 @@ def _run_worker(stems: list[Path]) -> str:
     }
     try:
         done = subprocess.run(
-            [python, "-P", _WORKER, *stems], env=os.environ | settings, capture_output=True, text=True, errors="replace"
+            [python_executable(), "-P", _WORKER, *stems],
+            env=os.environ | settings,
+            capture_output=True,
+            text=True,
+            errors="replace",
         )
     except OSError as error:
         return str(error)

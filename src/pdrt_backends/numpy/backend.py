@@ -1,50 +1,110 @@
 """The CPU backend."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
 
-from pdrt.graph import Node
-from pdrt.ops import OPS
-from pdrt.plugins import Backend, Options, Peaks, Session
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdrt.plugins import Backend, Compiler, Options, Peaks, RunnableSegment, Session
+from pdrt_backends.numpy.native.arena import ArenaSession
+from pdrt_backends.numpy.native.layout import MAX_THREADS
+from pdrt_backends.numpy.native.loader import why_memory_cannot_execute
+from pdrt_backends.numpy.native.pool import executor
+from pdrt_backends.numpy.native.segment import NativeSegment
+from pdrt_backends.numpy.native.standalone import copier
+from pdrt_backends.numpy.native.target import host
 from pdrt_backends.numpy.threads import blas_limit, usable_cores
+
+if TYPE_CHECKING:
+    from pdrt.graph import Graph
+
+_SUPPRESSING_OPS = ("multiclass_nms", "nms", "proposals")
 
 
 class NumpyBackend(Backend):
+    """The compiler and the ops are imported where they are used, since a cached model may need neither."""
+
     name = "numpy"
 
     def __init__(self, options: Options) -> None:
         cores = usable_cores()
-        self.threads = min(options.threads or cores, cores)
-        self._session: type[Session] = Session
-        if options.compiled:
-            from pdrt_backends.numpy.jit import compiler, target
-
-            host = target.host()
-            self.compiler = native = compiler.NativeCompiler(host, self.threads)
-            if self.threads > 1:
-                self.copy_on_host = native.copy  # type: ignore[method-assign]
-            if options.precision == "int8" or (options.precision == "bfloat16" and "avx512bf16" in host.features):
+        self.threads = min(options.threads or cores, cores, MAX_THREADS)
+        self.target = target = host() if options.compiled and _may_make_code() else None
+        self.identity = repr(target and (target.key, target.l2_bytes, target.has_spare_adders))
+        self._copy: Callable[[np.ndarray, np.ndarray], None] = np.copyto
+        if target:
+            executor(target)  # Now, so that no run needs the cache or the compiler.
+            self._copy = copier(target, self.threads)
+            if options.precision == "int8" or (options.precision == "bfloat16" and "avx512bf16" in target.features):
                 self.precision = options.precision
-            self._session = compiler.ArenaSession
+
+    @functools.cached_property
+    def compiler(self) -> Compiler | None:  # type: ignore[override]
+        if self.target is None:
+            return None
+        from pdrt_backends.numpy.jit.compiler import NativeCompiler
+
+        return NativeCompiler(self.target)
 
     def passes(self, default: list[str]) -> list[str]:
         if self.precision == "float32":
             return default
-        at = default.index("fuse_elementwise_pass") if "fuse_elementwise_pass" in default else len(default)
+        at = default.index("fuse_elementwise_pass")
         return [*default[:at], f"cpu_{self.precision}_pass", *default[at:]]
 
-    def measure_peaks(self) -> Peaks:
+    def precision_of(self, graph: Graph) -> str:
+        return (
+            self.precision if any(node.op in ("narrow_conv", "narrow_matmul") for node in graph.walk()) else "float32"
+        )
+
+    def save_segments(self, compiled: Sequence[Any]) -> Sequence[Any]:
+        if self.target is None:
+            return compiled
+        from pdrt_backends.numpy.jit.compiler import images
+
+        return images(compiled, self.target, self.threads)
+
+    def restore_segments(self, saved: Sequence[Any]) -> Sequence[RunnableSegment]:
+        return [NativeSegment(image, self.target, self.threads) for image in saved] if self.target else saved
+
+    def default_kernel(self, op: str) -> Callable[..., Any]:
+        from pdrt.ops import OPS
+
+        kernel = super().default_kernel(op)
+        if self.target and op in _SUPPRESSING_OPS:
+            from pdrt_backends.numpy.native.suppression import compiled_suppress
+
+            return functools.partial(kernel, suppress=compiled_suppress(self.target))
+        # BLAS sums in another order on more threads, and compiled models promise the same bits on any number.
+        return (
+            functools.partial(blas_limit.call, 1 if self.target else self.threads, kernel) if OPS[op].blas else kernel
+        )
+
+    def copy_on_host(self, target: np.ndarray, source: np.ndarray) -> None:
+        self._copy(target, source)
+
+    def measure_peaks(self) -> Peaks | None:
+        if self.target is None:
+            return None
         from pdrt_backends.numpy.jit.peaks import measure
 
         return measure(self.threads)
 
     def new_session(self) -> Session:
-        return self._session()
+        return ArenaSession() if self.target else Session()
 
-    def kernel(self, node: Node, default: Callable[..., Any]) -> Callable[..., Any]:
-        if self.compiler and node.op in ("multiclass_nms", "nms", "proposals"):
-            from pdrt_backends.numpy.jit import suppression, target
 
-            return functools.partial(default, suppress=suppression.compiled_suppress(target.host()))
-        return functools.partial(blas_limit.call, self.threads, default) if OPS[node.op].blas else default
+@functools.cache
+def _may_make_code() -> bool:
+    if reason := why_memory_cannot_execute():
+        warnings.warn(
+            f"This process may not make memory executable ({reason}), so pdrt runs its plain kernels, which are "
+            "several times slower. Lift that policy, or set PDRT_COMPILED=0 to choose them without this warning.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return not reason

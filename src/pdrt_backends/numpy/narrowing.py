@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiler.buffers import typical
 from pdrt.errors import ConfigError
 from pdrt.graph import Graph, Node, Value
 from pdrt.ops.narrow import to_bfloat16
 from pdrt.passes.core.linear import weights_of
 from pdrt.passes.core.rewriting import Rewriter, Rules
 from pdrt.passes.core.simplify import merge_duplicates
-from pdrt.runtime.memory import typical
-from pdrt_backends.numpy.jit import target
 from pdrt_backends.numpy.jit.kernels.depthwise import is_depthwise
 from pdrt_backends.numpy.jit.kernels.winograd import best_tile_size
+from pdrt_backends.numpy.native import target
 
 _SHALLOWEST = 16
 _FEWEST_PRODUCTS = 1 << 17

@@ -24,8 +24,11 @@ def cgroup_quotas(root: Path, membership: Path) -> list[int]:
         _, controllers, path = line.split(":", 2) if line.count(":") >= 2 else ("", "other", "")
         if controllers and "cpu" not in controllers.split(","):
             continue
+        # A joint mount is named after all its controllers, in either order, and need not have a link named "cpu".
+        names = controllers, ",".join(reversed(controllers.split(","))), "cpu"
+        mount = next((name for name in names if (root / name).is_dir()), "")
         for group in Path(path.lstrip("/")), *Path(path.lstrip("/")).parents:
-            folder = root / ("cpu" if controllers else "") / group
+            folder = root / mount / group
             files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
             numbers = [int(word) for name in files for word in _words(folder / name) if word.isdigit()]
             if len(numbers) == 2:

@@ -10,6 +10,9 @@ cancel, so theirs follows the size of a whole tile or row. The two agree where t
    this against the limits below, and sums plainly where it fails, as it does for NaN and infinity.
 """
 
+import functools
+from collections.abc import Iterator
+
 import numpy as np
 
 from pdrt.graph import Graph, Node, Value
@@ -26,6 +29,7 @@ _TINY, _MOST_TINY = 1e-3, 0.3
 """Of its column's mean size; and the share of the weights that may be so small."""
 _FEWEST_OF_EACH_SIGN = 0.1
 _SAMPLED_COLUMNS, _ENOUGH_DISTINCT = 32, 200
+_BLOCK_ELEMENTS, _FEWEST_ROWS_IN_BLOCK = 1 << 17, 16
 
 _COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 _SENSITIVE = frozenset(
@@ -59,14 +63,24 @@ def inverse_sizes(sizes: np.ndarray) -> np.ndarray:
     return np.divide(1, sizes, out=np.zeros_like(sizes), where=np.abs(sizes) > 1e-37)
 
 
+def row_blocks(matrix: np.ndarray) -> Iterator[np.ndarray]:
+    """Working on one at a time keeps temporaries small, and in cache."""
+    rows = max(_BLOCK_ELEMENTS // matrix.shape[1], _FEWEST_ROWS_IN_BLOCK)
+    return (matrix[start : start + rows] for start in range(0, len(matrix), rows))
+
+
 @np.errstate(all="ignore")
 def _look_learned(weights: np.ndarray) -> bool:
-    sizes = np.abs(weights)
-    by_output, by_input = sizes.mean(0), sizes.mean(1)
+    by_output = functools.reduce(np.add, (np.abs(block).sum(0) for block in row_blocks(weights)))
+    by_input = np.concatenate([np.abs(block).sum(1) for block in row_blocks(weights)])
     if not 0 < by_output.max() < np.inf:
         return False
     live_outputs, live_inputs = (each > _DEAD * np.sort(each)[-1 - len(each) // 10] for each in (by_output, by_input))
-    if not sizes.all() and (sizes == 0)[live_inputs].sum(0)[live_outputs].max() > _MOST_ZEROS_IN_COLUMN:
+    zeros = np.zeros(len(by_output), int)
+    for block, live in zip(row_blocks(weights), row_blocks(np.broadcast_to(live_inputs[:, None], weights.shape))):
+        if (is_zero := block == 0).any():
+            zeros += (is_zero & live).sum(0)
+    if zeros[live_outputs].max() > _MOST_ZEROS_IN_COLUMN:
         return False
     columns = np.flatnonzero(live_outputs)
     sample = weights[:, columns[:: -(-len(columns) // _SAMPLED_COLUMNS)]][live_inputs]

@@ -51,11 +51,17 @@ def fold_affine_into_layer(g: Rewriter, node: Node) -> Value | None:
         vector = _per_channel(other, w.shape[-1])
         if vector is None or (node.op == "div" and not vector.all()):
             continue
+        scales = node.op in ("mul", "div")
+        if scales and (_are_whole(w) or not g.affords(w.size)):
+            continue
         combine = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}[node.op]
-        return _rebuilt(
-            g, layer, layer.operands[0], combine(w, vector) if node.op in ("mul", "div") else w, combine(bias, vector)
-        )
+        return _rebuilt(g, layer, layer.operands[0], combine(w, vector) if scales else w, combine(bias, vector))
     return None
+
+
+def _are_whole(weights: np.ndarray) -> bool:
+    """Such as a box filter's, whose sums are exact until they are scaled."""
+    return all(np.array_equal(some, np.rint(some)) for some in (weights.flat[:64], weights))
 
 
 @fold_linear.on("add", "sub", "mul", "div")
@@ -85,9 +91,9 @@ def merge_consecutive_layers(g: Rewriter, node: Node) -> Value | None:
     if not first or not before or not after or not is_pointwise(node) or first.attrs.get("groups", 1) != 1:
         return None
     (w1, b1), (w2, b2) = before, after
-    w2 = w2.reshape(-1, len(b2)).astype(np.float64)
-    if math.prod(w1.shape[:-1]) * len(b2) > w1.size + w2.size:
+    if math.prod(w1.shape[:-1]) * len(b2) > w1.size + w2.size or not g.affords(w1.size * len(b2)):
         return None
+    w2 = w2.reshape(-1, len(b2)).astype(np.float64)
     # einsum stays off BLAS, whose threads are not ours to start while a model loads.
     return _rebuilt(g, first, first.operands[0], np.einsum("...i,io->...o", w1, w2), np.einsum("i,io", b1, w2) + b2)
 
@@ -108,9 +114,10 @@ def merge_parallel_convolutions(g: Rewriter, node: Node) -> Value | None:
     margins = [(a - c, b - d) for (a, b), (c, d) in zip(large.attrs["pads"], small.attrs["pads"])]
     if not is_static(margins) or set(large.attrs["dilations"]) != {1} or min(map(min, margins)) < 0:
         return None
-    grown = np.pad(inner[0], [*margins, (0, 0), (0, 0)])
-    if grown.shape != outer[0].shape:
+    window = tuple(size + before + after for size, (before, after) in zip(inner[0].shape, margins))
+    if window != outer[0].shape[:-2] or not g.affords(outer[0].size):
         return None
+    grown = np.pad(inner[0], [*margins, (0, 0), (0, 0)])
     return _rebuilt(g, large, large.operands[0], outer[0] + grown, outer[1] + inner[1])
 
 

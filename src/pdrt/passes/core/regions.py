@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pdrt.graph import Graph, Node, Value, dims
 from pdrt.ops import OPS
 from pdrt.ops.dependencies import needs
-from pdrt.passes.core.rewriting import remove_dead_nodes
+from pdrt.passes.core.rewriting import MOST_SWEEPS, remove_dead_nodes
 
 
 def trim_regions(graph: Graph) -> bool:
@@ -32,7 +32,7 @@ def _sources(values: Iterable[Value]) -> set[Value]:
 def _wanted(node: Node, live: set[Value]) -> list[int]:
     """The positions of the live results, of those that define their sizes, and of all that a trip needs for them."""
     wanted: list[int] = []
-    while True:
+    for _ in range(MOST_SWEEPS):
         used = live | _sources(node.outputs[index] for index in wanted)
         if node.op == "while":
             (body,) = node.regions
@@ -45,6 +45,7 @@ def _wanted(node: Node, live: set[Value]) -> list[int]:
         if found == wanted:
             return wanted
         wanted = found
+    return list(range(len(node.outputs)))
 
 
 def _keep_only(node: Node, positions: list[int]) -> bool:

@@ -7,6 +7,10 @@ from pdrt.graph import Graph, Node, Value
 from pdrt.ops.builder import Builder
 from pdrt.ops.dependencies import needs
 
+MOST_SWEEPS = 8
+_WORK_ALWAYS_AFFORDED, _WORK_FOR_EACH_WEIGHT = 1 << 26, 16
+"""What one sweep may spend on new weights, in elements written or products summed."""
+
 
 class Rewriter(Builder):
     """The builder that a rule emits its replacement with."""
@@ -18,7 +22,15 @@ class Rewriter(Builder):
             self.uses.update(each.outputs)
         self._replacements: dict[Value, Value] = {}
         self._local: set[Node] = set()
+        weights = sum(value.constant.size for value in self.uses if value.constant is not None)
+        self._work_left = _WORK_ALWAYS_AFFORDED + _WORK_FOR_EACH_WEIGHT * weights
         self.changed = False
+
+    def affords(self, work: int) -> bool:
+        """Ask before computing new weights. It keeps the time and memory of a load in proportion to the model."""
+        affordable = work <= self._work_left
+        self._work_left -= work * affordable
+        return affordable
 
     def append(self, node: Node) -> Node:
         self._local.add(node)
@@ -84,13 +96,14 @@ class Rules:
 
     def __call__(self, graph: Graph) -> bool:
         changed = False
-        while True:
+        for _ in range(MOST_SWEEPS if self._repeats else 1):
             rewriter = Rewriter(graph)
             rewriter.sweep(graph, self._rules)
-            if rewriter.changed:
-                changed = remove_dead_nodes(graph) or True
-            if not (rewriter.changed and self._repeats):
-                return changed
+            if not rewriter.changed:
+                break
+            remove_dead_nodes(graph)
+            changed = True
+        return changed
 
 
 def remove_dead_nodes(graph: Graph) -> bool:

@@ -10,6 +10,8 @@ from pdrt.passes.core.rewriting import Rewriter, Rules
 from pdrt.passes.core.transposes import moves_data
 
 simplify = Rules(repeats=True)
+_MOST_PARTS = 256
+"""Flattening a longer chain of concats would take quadratic time."""
 
 
 def _is(value: Value, number: int) -> bool:
@@ -43,10 +45,11 @@ def reshape_instead_of_moving_unit_axes(g: Rewriter, node: Node) -> Value | None
 @simplify.on("concat")
 def flatten_concats(g: Rewriter, node: Node) -> Value | None:
     """concat(concat(a, b), c) == concat(a, b, c), and concat(a) == a."""
-    parts = []
+    parts: list[Value] = []
     for part in node.operands:
         inner = g.private(part, "concat")
-        parts += inner.operands if inner and inner.attrs == node.attrs else [part]
+        flattens = inner and inner.attrs == node.attrs and len(parts) + len(inner.operands) < _MOST_PARTS
+        parts += inner.operands if inner and flattens else [part]
     if len(parts) == 1:
         return parts[0]
     return g.again(node, *parts) if parts != node.operands else None

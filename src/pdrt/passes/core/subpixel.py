@@ -1,7 +1,13 @@
-"""Rewrites transposed convolutions as ordinary ones, so that backends need one convolution kernel."""
+"""Rewrites transposed convolutions as ordinary ones, so that backends need one convolution kernel.
+
+Along an axis, output `cell * stride + phase` sums some of the taps, each over the input some steps back from `cell`.
+So the outputs of each phase are a convolution. No filter is padded with zeros, which would cost time and spread NaN.
+"""
 
 import itertools
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,57 +15,93 @@ from pdrt.graph import Node, Value
 from pdrt.graph.dims import is_static
 from pdrt.passes.core.rewriting import Rewriter, Rules
 
+_MOST_CONVOLUTIONS = 64
+
 expand_conv_transpose = Rules()
 
 
-def _by_phase(w: np.ndarray, strides: tuple[int, ...], dilations: tuple[int, ...], groups: int) -> np.ndarray:
-    """A filter with outputs (group, *phase, channel), where output pixel q * stride + phase is its result at q."""
-    *window, depth, outputs = w.shape
-    reach = [dilation * (size - 1) // stride + 1 for size, stride, dilation in zip(window, strides, dilations)]
-    result = np.zeros((*reach, depth, groups, *strides, outputs // groups), w.dtype)
-    for tap in itertools.product(*map(range, window)):
-        back, phase = zip(*(divmod(at * dilation, stride) for at, stride, dilation in zip(tap, strides, dilations)))
-        position = tuple(size - 1 - steps for size, steps in zip(reach, back))
-        result[(*position, slice(None), slice(None), *phase)] = w[tap].reshape(depth, groups, -1)
-    return result.reshape(*reach, depth, -1)
+class _Phase(NamedTuple):
+    taps: tuple[int, ...]
+    """Last first, as a convolution meets them."""
+    pads: tuple[int, int]
+
+
+class _Axis(NamedTuple):
+    phases: list[_Phase]
+    start: int
+    """Of the wanted outputs, among those that the convolutions give."""
+
+
+def _axis(window: int, stride: int, dilation: int, before: int, after: int) -> _Axis:
+    taps: list[list[int]] = [[] for _ in range(stride)]
+    for tap in reversed(range(window)):
+        taps[tap * dilation % stride].append(tap)
+    farthest, nearest = ([each[end] * dilation // stride if each else 0 for each in taps] for end in (0, -1))
+    skipped = min(before // stride, *(far for far, each in zip(farthest, taps) if each))
+    extra = max((dilation * (window - 1) - after) // stride, *nearest)  # cells past the last input pixel
+    phases = [_Phase(tuple(each), (far - skipped, extra - near)) for each, far, near in zip(taps, farthest, nearest)]
+    return _Axis(phases, before - skipped * stride)
 
 
 @expand_conv_transpose.on("conv_transpose")
 def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | None:
-    """The outputs at each offset within a stride form a convolution of their own. Compute all, then interleave them."""
-    x, w, *vectors = node.inputs
-    assert x is not None and w is not None
-    strides, pads, groups = (node.attrs[name] for name in ("strides", "pads", "groups"))
+    """Compute every phase, then interleave them."""
+    w, *vectors = node.operands[1:]
+    strides, dilations, pads, groups = (node.attrs[name] for name in ("strides", "dilations", "pads", "groups"))
     if w.constant is None or not is_static(pads) or min(before for before, _ in pads) < 0:
         return None
-    if any(each and (each.constant is None or math.prod(each.shape[:-1]) != 1) for each in vectors):
+    if any(each.constant is None or math.prod(each.shape[:-1]) != 1 for each in vectors):
         return None
-    phases, (batch, *sizes, channels) = math.prod(strides), node.outputs[0].shape
-    filters = _by_phase(w.constant, strides, node.attrs["dilations"], groups)
+    if math.prod(strides) > max(math.prod(w.shape[:-2]), _MOST_CONVOLUTIONS) or not g.affords(w.constant.size):
+        return None
+    axes = [_axis(*geometry) for geometry in zip(w.shape, strides, dilations, *zip(*pads))]
+    phases = list(itertools.product(*(axis.phases for axis in axes)))
+    if all(len({(len(phase.taps), phase.pads) for phase in axis.phases}) == 1 for axis in axes):
+        y = _interleaved(g, _convolution(g, node, phases), strides, groups)
+    elif len(phases) <= _MOST_CONVOLUTIONS:
+        parts = {phase: _convolution(g, node, [phase]) for phase in phases if all(each.taps for each in phase)}
+        empty = _sum_of_no_taps(g, node, parts[phases[0]]) if len(parts) < len(phases) else None
+        y = _interleaved(g, g.concat(*(parts.get(phase, empty) for phase in phases), axis=w.rank - 1), strides, 1)
+    else:
+        return None
+    for index, (axis, size) in enumerate(zip(axes, node.outputs[0].shape[1:]), 1):
+        y = g.slice(y, axis=index, start=axis.start, count=size)
+    return y
+
+
+def _convolution(g: Rewriter, node: Node, phases: Sequence[Sequence[_Phase]]) -> Value:
+    """One for several phases that have the same window and padding. Its channels are (group, phase, channel)."""
+    (x, w), groups = node.operands[:2], node.attrs["groups"]
+
+    def side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
+        leading = arrays[0].shape[:-1]
+        return np.stack([each.reshape(*leading, groups, -1) for each in arrays], axis=-2).reshape(*leading, -1)
 
     def repeated(vector: Value | None) -> Value | None:
         if vector is None or (vector.rank != 1 and math.prod(vector.shape) == 1):
             return vector
-        tiled = np.tile(np.reshape(np.asarray(vector.constant), (groups, 1, -1)), (1, phases, 1))
-        return g.constant(tiled.reshape(*vector.shape[:-1], -1))
+        return g.constant(side_by_side([np.asarray(vector.constant)] * len(phases)))
 
-    margins = []
-    for reach, size, stride, dilation, (_, after) in zip(
-        filters.shape, w.shape, strides, node.attrs["dilations"], pads
-    ):
-        last = (dilation * (size - 1) - after) // stride  # the last cell wanted, counted from the last input pixel
-        margins.append((reach - 1, max(last, 0)))
-    attrs = {"strides": (1,) * len(strides), "dilations": (1,) * len(strides), "pads": margins, "groups": groups}
-    y = g.conv(
-        x, g.constant(filters, name=w.name), *map(repeated, vectors), epilogue=node.attrs.get("epilogue", ()), **attrs
-    )
+    filters = side_by_side([np.asarray(w.constant)[np.ix_(*(each.taps for each in phase))] for phase in phases])
+    steps = [step // math.gcd(step, stride) for step, stride in zip(node.attrs["dilations"], node.attrs["strides"])]
+    attrs = node.attrs | {"strides": (1,) * len(steps), "dilations": steps, "pads": [each.pads for each in phases[0]]}
+    y = g.conv(x, g.constant(filters, name=w.name), *map(repeated, node.inputs[2:]), **attrs)
     if y.producer:
         y.producer.tolerates_fast_sums = node.tolerates_fast_sums
-    cells, rank = y.shape[1:-1], len(strides)
-    y = g.reshape(y, shape=(batch, *cells, groups, *strides, channels // groups))
-    interleaved = (axis for index in range(1, rank + 1) for axis in (index, rank + 1 + index))
-    y = g.permute(y, (0, *interleaved, rank + 1, 2 * rank + 2))
-    y = g.reshape(y, shape=(batch, *(count * stride for count, stride in zip(cells, strides)), channels))
-    for axis, (size, (before, _)) in enumerate(zip(sizes, pads), 1):
-        y = g.slice(y, axis=axis, start=before, count=size)
     return y
+
+
+def _sum_of_no_taps(g: Rewriter, node: Node, like: Value) -> Value:
+    """The bias and the epilogue alone, as a layer on zeros."""
+    zeros, weights = g.full((*like.shape[:-1], 1), 0, like.dtype), g.constant(np.zeros((1, like.shape[-1]), like.dtype))
+    return g.matmul(zeros, weights, *node.inputs[2:], epilogue=node.attrs.get("epilogue", ()))
+
+
+def _interleaved(g: Rewriter, y: Value, strides: Sequence[int], groups: int) -> Value:
+    """From channels that are (group, *phase, channel) to an image that is `strides` times as large."""
+    (batch, *cells, width), rank = y.shape, len(strides)
+    channels = width // math.prod(strides)
+    y = g.reshape(y, shape=(batch, *cells, groups, *strides, channels // groups))
+    cell_then_phase = (axis for index in range(1, rank + 1) for axis in (index, rank + 1 + index))
+    y = g.permute(y, (0, *cell_then_phase, rank + 1, 2 * rank + 2))
+    return g.reshape(y, shape=(batch, *(count * stride for count, stride in zip(cells, strides)), channels))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiler.buffers import Buffer
 from pdrt.graph.dims import Shape, Size, is_static
 from pdrt.ops.fused import Expression
 from pdrt.ops.layout import Pads
-from pdrt.runtime.memory import Buffer
 from pdrt_backends.cupy.kernels.code import Code, Span, all_of
 from pdrt_backends.cupy.kernels.expressions import evaluate, finish
 from pdrt_backends.cupy.kernels.operands import Operand

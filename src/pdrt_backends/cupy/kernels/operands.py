@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiler.buffers import Buffer
 from pdrt.graph.dims import Shape, Size, apply
 from pdrt.ops.layout import replaced
 from pdrt.ops.registry import Array
-from pdrt.runtime.memory import Buffer
 
 
 @dataclass(eq=False)

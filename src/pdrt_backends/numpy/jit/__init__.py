@@ -1,1 +1,1 @@
-"""Compiled CPU kernels: Python functions that emit vector LLVM IR, and the native loop that runs them."""
+"""Generates the machine code and the step tables of compiled segments."""

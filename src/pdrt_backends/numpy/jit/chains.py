@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pdrt.compiler.buffers import Buffer, typical
 from pdrt.graph import dims
 from pdrt.graph.dims import Size, exact_quotient
-from pdrt.runtime.memory import Buffer, typical
 from pdrt_backends.numpy.jit.launch import Access, Launch, Stream
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.planning import fetch_pace
+from pdrt_backends.numpy.native.target import Target
 
 _MOST_STREAMS = 4
 _FEWEST_UNITS = 6
@@ -48,7 +49,7 @@ class Chain:
         self.factors.append(factor)
         return True
 
-    def fetch_ahead(self, private: set[Buffer], cached: int) -> None:
+    def fetch_ahead(self, private: set[Buffer], l2_bytes: int, threads: Size) -> None:
         """Have the longest matrix product ask for the next band's data, which memory then sends while it computes."""
         hiders = [launch for launch in self.launches if launch.hides_fetches]
         if not hiders:
@@ -59,10 +60,10 @@ class Chain:
         streams = [
             Stream(
                 Access(buffer, each.dtype, 0 if each.lead is None else each.lead),
-                dims.apply(_pace, buffer.bytes, hider.units, cached),
+                dims.apply(fetch_pace, buffer.bytes, hider.units, l2_bytes * threads),
             )
             for buffer, each in swept.items()
-            if typical(buffer.bytes) > cached // 4
+            if typical(buffer.bytes) > l2_bytes // 2
         ]
         if streams:
             hider.add(streams=streams[:_MOST_STREAMS])
@@ -113,7 +114,3 @@ def chain(launches: Sequence[Launch], target: Target) -> list[Chain]:
             for buffer in member.buffers(writes=True):
                 writers.setdefault(buffer, set()).add(chains[last])
     return chains
-
-
-def _pace(bytes_: int, units: int, cached: int) -> int:
-    return bytes_ // units if units and bytes_ > cached else 0

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.target import Target
 
 Int: TypeAlias = Any
 """`int | Reg`."""

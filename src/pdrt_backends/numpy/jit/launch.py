@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.compiler.buffers import Buffer
 from pdrt.graph import Node
 from pdrt.graph.dims import Dim, Size
-from pdrt.runtime.memory import Buffer
 from pdrt_backends.numpy.jit import library
 from pdrt_backends.numpy.jit.emitter import ELEMENTS, Emitter, Int, Pointer, Reg
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.target import Target
 
 MAX_POINTERS = 64
 

@@ -4,13 +4,13 @@ import timeit
 from collections.abc import Callable
 from typing import Any
 
+from pdrt.alignment import aligned_empty
 from pdrt.plugins import Peaks
-from pdrt_backends.numpy.jit import target
 from pdrt_backends.numpy.jit.emitter import Emitter
 from pdrt_backends.numpy.jit.launch import Work
-from pdrt_backends.numpy.jit.pool import MAX_THREADS
-from pdrt_backends.numpy.jit.selection import aligned_empty
-from pdrt_backends.numpy.jit.standalone import standalone
+from pdrt_backends.numpy.jit.standalone import standalone_image
+from pdrt_backends.numpy.native import target
+from pdrt_backends.numpy.native.standalone import runner
 
 _FLOATS = 1 << 26  # beyond any cache
 _CHAINS, _ROUNDS = 12, 1 << 23
@@ -39,7 +39,7 @@ def measure(threads: int) -> Peaks:
     zeros[:] = 0
 
     def seconds(generator: Callable[..., None]) -> float:
-        run = standalone(generator, 1, host, min(threads, MAX_THREADS))
+        run = runner(standalone_image(generator, 1, host), host, threads)
         return min(timeit.repeat(lambda: run(zeros), number=1, repeat=4))
 
     return Peaks(2 * host.lanes * _CHAINS * _ROUNDS / seconds(multiply) / 1e9, zeros.nbytes / seconds(read) / 1e9)

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.alignment import aligned_empty
+from pdrt.compiled.arrays import ArrayPool
+from pdrt.compiler.buffers import Buffer, View, assign_views
 from pdrt.graph import Node, Value, dims
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.narrow import BYTE_ZERO
 from pdrt.plugins import Segment
-from pdrt.runtime.memory import Buffer, View, assign_views
 from pdrt_backends.numpy.jit.launch import Access, Launch, Rows
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.planning import unless_one
+from pdrt_backends.numpy.native.target import Target
 
 FLOAT32 = np.dtype(np.float32)
-_LARGEST_CHUNK = 32 << 20
 
 
 class Family(NamedTuple):
@@ -59,12 +61,6 @@ def strides_of(shape: Shape, pitch: Size) -> Shape:
     return (*(math.prod(shape[axis + 1 : -1]) * pitch for axis in range(len(shape) - 1)), 1)[: len(shape)]
 
 
-def aligned_empty(size: int) -> np.ndarray:
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size]
-
-
 class Strided(NamedTuple):
     start: Any
     strides: Shape
@@ -73,17 +69,25 @@ class Strided(NamedTuple):
 class Selection:
     """The memory of one segment, as its kernels see it."""
 
-    def __init__(self, segment: Segment, target: Target, allocate: Callable[[int], np.ndarray]) -> None:
-        self.target, self._allocate = target, allocate
+    def __init__(self, segment: Segment, target: Target) -> None:
+        self.target = target
         self.views = assign_views(segment, lambda node: family_of(node).takes_pitch(node))  # type: ignore[union-attr]
         self.constants: dict[Buffer, np.ndarray] = {}
+        self._pool, self._unshared = ArrayPool(), list[Buffer]()
         self._nodes = set(segment.nodes)
 
     def blank(self, shape: Shape, dtype: Any, buffer: Buffer | None = None) -> tuple[Access, np.ndarray]:
         """Memory for a constant, which the caller fills. It lives as long as the compiled segment."""
         buffer, dtype = buffer or Buffer(0), np.dtype(dtype)
-        self.constants[buffer] = self._allocate(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+        self.constants[buffer] = aligned_empty(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+        self._unshared.append(buffer)
         return Access(buffer, dtype), self.constants[buffer]
+
+    def share_constants(self) -> None:
+        """Once they are filled, so that weights which many layers use are not held once for each."""
+        while self._unshared:
+            buffer = self._unshared.pop()
+            self.constants[buffer] = self._pool.intern(self.constants[buffer])
 
     def constant(self, array: Any, dtype: Any = FLOAT32, buffer: Buffer | None = None) -> Access:
         access, copy = self.blank(np.shape(array), dtype, buffer)
@@ -136,23 +140,4 @@ class Selection:
 
 
 def _broadcast_stride(stride: Size, size: Size, target: Size) -> Size:
-    return stride if size == target else dims.apply(_unless_one, stride, size) if size != 1 else 0
-
-
-def _unless_one(stride: int, size: int) -> int:
-    return 0 if size == 1 else stride
-
-
-class WeightStore:
-    """Hands out aligned memory from ever larger chunks, so that big models get huge pages and small ones stay small."""
-
-    def __init__(self) -> None:
-        self._free, self._total = aligned_empty(0), 0
-
-    def allocate(self, size: int) -> np.ndarray:
-        padded = -(-size // 64) * 64
-        self._total += padded
-        if padded > len(self._free):
-            self._free = aligned_empty(max(padded, min(4 * self._total, _LARGEST_CHUNK)))
-        block, self._free = self._free[:size], self._free[padded:]
-        return block
+    return stride if size == target else dims.apply(unless_one, stride, size) if size != 1 else 0

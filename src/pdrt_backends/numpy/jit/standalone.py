@@ -1,38 +1,32 @@
-"""Runs one kernel on the worker threads, outside any model."""
+"""Compiles one kernel to run on the worker threads, outside any model."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from pdrt.runtime.memory import Buffer
-from pdrt_backends.numpy.jit import walker
+from pdrt.compiler.buffers import Buffer
+from pdrt_backends.numpy.jit import library
 from pdrt_backends.numpy.jit.chains import Chain
 from pdrt_backends.numpy.jit.emitter import Emitter
 from pdrt_backends.numpy.jit.launch import Access, Launch, Work
-from pdrt_backends.numpy.jit.pool import POOL
-from pdrt_backends.numpy.jit.selection import FLOAT32, aligned_empty
+from pdrt_backends.numpy.jit.selection import FLOAT32
 from pdrt_backends.numpy.jit.table import Table
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.segment import Image
+from pdrt_backends.numpy.native.target import Target
 
 _UNITS = 64
 _LONG = 1 << 20
 
 
-@functools.cache
-def standalone(generator: Callable[..., None], arrays: int, target: Target, threads: int) -> Callable[..., None]:
-    """`generator(k, work, pointers, units_in_all)` as a function of that many contiguous arrays."""
+def standalone_image(generator: Callable[..., None], arrays: int, target: Target) -> Image:
+    """Of `generator(k, work, pointers, units_in_all)`, with that many pointers."""
     buffers = [Buffer(0) for _ in range(arrays)]
     launch = Launch(generator, _UNITS, _LONG, pointers=[Access(each, FLOAT32) for each in buffers], units_in_all=_UNITS)
-    bases = {buffer: walker.Address(walker.FIRST_ARRAY + index, 0) for index, buffer in enumerate(buffers)}
-    table = Table([Chain(_UNITS, [launch], [1])], bases, target, threads)
-    words, arena_bytes = np.array(table.words, np.int64), table.arena_bytes
+    table = Table([Chain(_UNITS, [launch], [1])], buffers, {}, target)
+    return table.image(library.object_codes(table.functions, target))
 
-    def run(*given: np.ndarray) -> None:
-        POOL.walk(words, threads, [aligned_empty(arena_bytes), *given], target)
 
-    return run
+def copy_image(target: Target) -> Image:
+    return standalone_image(copy_bytes, 3, target)
 
 
 def copy_bytes(k: Emitter, work: Work, pointers: Any, units_in_all: int) -> None:

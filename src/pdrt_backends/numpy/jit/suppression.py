@@ -1,20 +1,15 @@
-"""Greedy non-maximum suppression, compiled. The ops that choose boxes call it in place of the NumPy one."""
+"""The kernel of greedy non-maximum suppression."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from pdrt.ops.suppression import Boxes, suppress
 from pdrt_backends.numpy.jit.emitter import Emitter, Reg
 from pdrt_backends.numpy.jit.launch import Work
-from pdrt_backends.numpy.jit.standalone import standalone
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.jit.standalone import standalone_image
 from pdrt_backends.numpy.jit.vector_math import maximum, minimum
-
-_FIELDS = 6
-"""Of a box: its four corners, its area and its group."""
+from pdrt_backends.numpy.native.segment import Image
+from pdrt_backends.numpy.native.suppression import FIELDS
+from pdrt_backends.numpy.native.target import Target
 
 
 def greedy(k: Emitter, work: Work, pointers: Any, units_in_all: int) -> None:
@@ -23,7 +18,7 @@ def greedy(k: Emitter, work: Work, pointers: Any, units_in_all: int) -> None:
     count, limit, extra, eta = counts[0], counts[1], settings.broadcast(1), settings[2]
 
     def clashes(box: list[Reg], offset: Any, lanes: Any, threshold: Reg) -> Reg:
-        other = [kept.load(field * limit + offset, lanes) for field in range(_FIELDS)]
+        other = [kept.load(field * limit + offset, lanes) for field in range(FIELDS)]
         apart = (other[0] > box[2]) | (other[2] < box[0]) | (other[1] > box[3]) | (other[3] < box[1])
         width, height = (minimum(other[at + 2], box[at + 2]) - maximum(other[at], box[at]) + extra for at in (0, 1))
         overlap = width * height / (other[4] + box[4] - width * height)
@@ -34,7 +29,7 @@ def greedy(k: Emitter, work: Work, pointers: Any, units_in_all: int) -> None:
     with k.when(work.start.equals(0) & (limit > 0)), k.repeat(state):
         index, *held = state
         box, hit = (
-            [boxes.broadcast(field * count + index) for field in range(_FIELDS)],
+            [boxes.broadcast(field * count + index) for field in range(FIELDS)],
             [k.constant(0, f"<{k.lanes} x i32>")],
         )
         for offset, lanes in k.vectors(held[0], hit):
@@ -48,20 +43,5 @@ def greedy(k: Emitter, work: Work, pointers: Any, units_in_all: int) -> None:
         state[:] = [index + 1, *held, (index + 1 < count) & (held[0] < limit)]
 
 
-def compiled_suppress(target: Target) -> Callable[..., np.ndarray]:
-    run = standalone(greedy, 5, target, 1)
-
-    def suppress_natively(boxes: Boxes, threshold: float, limit: int | None = None, eta: float = 1.0) -> np.ndarray:
-        if type(boxes) is not Boxes or boxes.corners.dtype != np.float32 or boxes.count > 1 << 24:
-            return suppress(boxes, threshold, limit, eta)
-        limit = boxes.count if limit is None else max(0, min(limit, boxes.count))
-        table, positions = np.empty((_FIELDS, boxes.count), np.float32), np.empty(limit, np.int64)
-        table[:4], table[4], table[5] = boxes.corners, boxes.areas, 0 if boxes.groups is None else boxes.groups
-        settings, counts = (
-            np.array([threshold, boxes.extra, eta], np.float32),
-            np.array([boxes.count, limit, 0], np.int64),
-        )
-        run(table, np.empty((_FIELDS, limit), np.float32), settings, counts, positions)
-        return positions[: counts[2]]
-
-    return suppress_natively
+def greedy_image(target: Target) -> Image:
+    return standalone_image(greedy, 5, target)

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from pdrt.alignment import ALIGNMENT
+from pdrt.compiler.buffers import Buffer, pack
 from pdrt.graph import dims
-from pdrt.graph.dims import Size
-from pdrt.runtime.memory import Buffer, pack
-from pdrt_backends.numpy.jit import bands, library, walker
+from pdrt.graph.dims import Dim, Size, Symbol
+from pdrt.graph.size_program import size_program
 from pdrt_backends.numpy.jit.chains import Chain
 from pdrt_backends.numpy.jit.launch import Access, Launch
-from pdrt_backends.numpy.jit.target import Target
-from pdrt_backends.numpy.jit.walker import ARENA, LINE, Address, LaunchHeader, StepHeader, TableHeader
+from pdrt_backends.numpy.native import planning
+from pdrt_backends.numpy.native.layout import (
+    ABSOLUTE,
+    ARENA,
+    FIRST_ARRAY,
+    LINE,
+    Address,
+    LaunchHeader,
+    StepHeader,
+    TableHeader,
+)
+from pdrt_backends.numpy.native.segment import Image
+from pdrt_backends.numpy.native.target import Target
 
-ALIGNMENT = 64
 _ROWS_IN_SPLIT_BAND = 192
-_BANDS_FOR_HEAVY_WEIGHTS = 8
 _ROWS_FOR_HEAVY_WEIGHTS = 36
 """Rows that must share each weight fetched from beyond L2, for the fetch to hide behind the arithmetic."""
 
@@ -26,33 +38,32 @@ def _aligned(size: Size) -> Size:
     return dims.ceil_divide(size, ALIGNMENT) * ALIGNMENT
 
 
-def _splits(units: int, least: int, passed: int, heavy_weights: int, threads: int) -> int:
-    """Bands make every thread read all the weights; splitting makes threads pass their results to each other."""
-    return int(
-        units < threads or (units < _BANDS_FOR_HEAVY_WEIGHTS * least * threads and heavy_weights * threads > passed)
-    )
+class _Relocated(NamedTuple):
+    """A word to which linking adds the address of a weight or a kernel."""
 
+    item: Buffer | Launch
+    offset: Size = 0
 
-def _threads_for(threads: int, *task_counts: int) -> int:
-    return threads if max(task_counts, default=0) > 1 else 1
-
-
-def _most(*sizes: int) -> int:
-    return max(sizes, default=0)
+    def __add__(self, more: Size) -> _Relocated:
+        return _Relocated(self.item, self.offset + more)
 
 
 class Table:
-    """`words` for the walker, and the `arena_bytes` that they address: counters, then buffers, then scratch."""
+    """The steps address `arrays` that each run passes, `constants`, and an arena of counters, buffers and scratch."""
 
-    def __init__(self, chains: Sequence[Chain], bases: Mapping[Buffer, Address], target: Target, threads: int) -> None:
-        self._bases, self._target, self._threads = bases, target, threads
+    def __init__(
+        self, chains: Sequence[Chain], arrays: Sequence[Buffer], constants: Mapping[Buffer, np.ndarray], target: Target
+    ) -> None:
+        self._constants, self._target, self._thread_count = constants, target, Symbol("threads")
+        self._threads = threads = self._thread_count.size
+        self._bases = bases = {buffer: Address(ABSOLUTE, _Relocated(buffer)) for buffer in constants}
+        bases |= {buffer: Address(FIRST_ARRAY + index, 0) for index, buffer in enumerate(arrays)}
         self.launches = [launch for chain in chains for launch in chain.launches]
+        self._timers = {launch: index * LINE for index, launch in enumerate(self.launches)}
         self._private = _private_buffers(chains, bases)
         for chain in chains:
-            chain.fetch_ahead(self._private, target.l2_bytes * threads)
-        # The walker too, so that loading a model puts all that it needs in the cache.
-        functions = [*(launch.function(target) for launch in self.launches), *walker.functions(target)]
-        self._functions = dict(zip(self.launches, enumerate(library.addresses(functions, target, threads))))
+            chain.fetch_ahead(self._private, target.l2_bytes, threads)
+        self.functions = [launch.function(target) for launch in self.launches]
         most_steps = len(chains) + len(self.launches)
         shared = [[b for b in chain.buffers() if b not in self._private and b not in bases] for chain in chains]
         self._offsets, self._scratch = pack(shared, ALIGNMENT, most_steps * (threads + 1) * LINE * 8)
@@ -61,21 +72,40 @@ class Table:
         self._task_counts: list[Size] = []
         for chain in chains:
             self._add_chain(chain)
-        header = TableHeader(len(self._steps), dims.apply(_threads_for, threads, *self._task_counts))
-        self.words = [*header, *(word for step in self._steps for word in step)]
-        self.arena_bytes = self._scratch + dims.apply(_most, *self._scratch_sizes)
+        header = TableHeader(len(self._steps), dims.apply(planning.threads_for, threads, *self._task_counts))
+        self._words = [*header, *(word for step in self._steps for word in step)]
+        self._numbers = [word.offset if isinstance(word, _Relocated) else word for word in self._words]
+        arena_bytes = self._scratch + dims.apply(planning.most, *self._scratch_sizes)
+        self._varying = list(dict.fromkeys([arena_bytes, *(each for each in self._numbers if isinstance(each, Dim))]))
+        self.symbols = list(dims.symbols_in(self._varying) - {self._thread_count})
+
+    def image(self, object_codes: Sequence[np.ndarray]) -> Image:
+        """`object_codes` are those of `functions`."""
+        relocated = {at: word.item for at, word in enumerate(self._words) if isinstance(word, _Relocated)}
+        used = set(relocated.values())
+        weights = {buffer: array for buffer, array in self._constants.items() if buffer in used}
+        varying = {at: number for at, number in enumerate(self._numbers) if isinstance(number, Dim)}
+        return Image(
+            template=np.array([0 if isinstance(number, Dim) else number for number in self._numbers], np.int64),
+            sizes=size_program(self._varying, [self._thread_count, *self.symbols]),
+            size_places=_places(varying, self._varying),
+            weights=tuple(weights.values()),
+            kernels=tuple(object_codes),
+            address_places=_places(relocated, [*weights, *self.launches]),
+        )
 
     def _add_chain(self, chain: Chain) -> None:
         """A chain runs in bands. Where it has too few units for that, each launch is a step, split by parts too."""
         members = list(zip(chain.launches, chain.factors))
-        least = dims.apply(_most, *(dims.ceil_divide(self._least(launch), factor) for launch, factor in members))
+        least = dims.apply(
+            planning.most, *(dims.ceil_divide(self._least(launch), factor) for launch, factor in members)
+        )
         split = 0
-        if self._threads > 1 and any(launch.parts != 1 for launch in chain.launches):
+        if any(launch.parts != 1 for launch in chain.launches):
             passed = sum(buffer.bytes for buffer in chain.buffers() if buffer in self._private)
             heavy = sum(launch.weights for launch in chain.launches if launch.weights > self._target.l2_bytes // 2)
-            split = dims.apply(_splits, chain.units, least, passed, heavy, self._threads)
-        if split != 1:
-            self._add_banded(chain, chain.units * (1 - split), least)
+            split = dims.apply(planning.splits, chain.units, least, passed, heavy, self._threads)
+        self._add_banded(chain, chain.units * (1 - split), least)
         if split != 0:
             self._add_split(chain, split)
 
@@ -89,7 +119,7 @@ class Table:
         per_unit = {buffer: buffer.bytes // chain.units for buffer in chain.buffers() if buffer in local}
         grain = math.lcm(*(launch.grain for launch, factor in members if factor == 1))
         count, grain = self._bands(units, cycles, sum(per_unit.values()), least, grain)
-        longest = dims.apply(bands.longest_band, units, grain, count)
+        longest = dims.apply(planning.longest_band, units, grain, count)
         private = [buffer for buffer in per_unit if buffer in self._private]
         lengths = [_aligned(longest * per_unit[buffer]) for buffer in private]
         places = {
@@ -110,14 +140,14 @@ class Table:
             least = 1 if launch.parts == 1 else _ROWS_IN_SPLIT_BAND
             count, grain = self._bands(units, launch.cycles, 0, least, launch.grain)
             slices = dims.apply(
-                bands.slice_count, units, count, launch.parts, launch.cycles, launch.weights, self._threads
+                planning.slice_count, units, count, launch.parts, launch.cycles, launch.weights, self._threads
             )
             self._add_step([self._launch(launch, 1, 0, places)], units, grain, count, launch.parts, slices)
 
     def _bands(self, units: Size, cycles: Size, bytes_: Size, least: Size, grain: int) -> tuple[Size, Size]:
         budget = self._target.l2_bytes // 4
-        count = dims.apply(bands.band_count, units, cycles, bytes_, least, self._threads, budget)
-        return count, dims.apply(bands.usable_grain, units, grain, count, self._threads) if grain > 1 else 1
+        count = dims.apply(planning.band_count, units, cycles, bytes_, least, self._threads, budget)
+        return count, dims.apply(planning.usable_grain, units, grain, count, self._threads) if grain > 1 else 1
 
     def _add_step(self, launches: list[list[Size]], *division: Size) -> None:
         words = [word for launch in launches for word in launch]
@@ -127,9 +157,9 @@ class Table:
 
     def _launch(self, launch: Launch, factor: Size, parts: Size, places: Mapping[Buffer, Address]) -> list[Any]:
         words = [*(word for access in launch.accesses for word in self._address(access, places)), *launch.sizes]
-        index, function = self._functions[launch]
         length = len(LaunchHeader._fields) + len(words)
-        return [*LaunchHeader(length, function, factor, parts, len(launch.accesses), index * LINE), *words]
+        header = LaunchHeader(length, _Relocated(launch), factor, parts, len(launch.accesses), self._timers[launch])
+        return [*header, *words]
 
     def _address(self, access: Access, places: Mapping[Buffer, Address]) -> Address:
         buffer = access.buffer
@@ -139,7 +169,12 @@ class Table:
         )
 
 
-def _private_buffers(chains: Sequence[Chain], bases: Mapping[Buffer, Address]) -> set[Buffer]:
+def _places(words: Mapping[int, Any], items: Sequence[Any]) -> np.ndarray:
+    indices = {item: index for index, item in enumerate(items)}
+    return np.array([list(words), [indices[item] for item in words.values()]], np.intp)
+
+
+def _private_buffers(chains: Sequence[Chain], bases: Collection[Buffer]) -> set[Buffer]:
     """Those that only one chain touches, and only locally: each thread needs room for just one band of them."""
     home: dict[Buffer, Chain | None] = {}
     for chain in chains:

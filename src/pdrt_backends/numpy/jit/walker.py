@@ -1,90 +1,36 @@
 """The native loop that runs a table of steps on several threads, with no Python and no GIL.
 
-A table is int64 words: a header, then steps. A step is a header and its launches, each followed by its pointers and
-sizes. Every thread walks every step. It claims tasks from its own range first, so data stays in the core that made
+Every thread walks every step. It claims tasks from its own range first, so data stays in the core that made
 it, and then from the others' ranges, so nobody waits for a thread that has not woken.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from pdrt_backends.numpy.jit import library
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.launch import MAX_POINTERS
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.layout import (
+    ABSOLUTE,
+    ARENA,
+    ARRAY_DATA,
+    FIRST_ARRAY,
+    LINE,
+    MAX_ARRAYS,
+    Address,
+    Job,
+    LaunchHeader,
+    Mailbox,
+    PoolHeader,
+    Request,
+    StepHeader,
+    TableHeader,
+)
+from pdrt_backends.numpy.native.target import Target
 
-LINE = 16
-"""Words between counters, so that no two share a cache line or a prefetched pair of lines."""
-ARRAY_DATA = object.__basicsize__
-"""Where a NumPy array object keeps its data pointer: the first field of PyArrayObject."""
-
-
-class TableHeader(NamedTuple):
-    steps: Any
-    threads: Any
-
-
-class StepHeader(NamedTuple):
-    words: Any
-    launches: Any
-    units: Any
-    grain: Any
-    bands: Any
-    parts: Any
-    slices: Any
-    """A task is one of `bands` even shares of the units, cut at whole grains, by one of `slices` of the parts."""
-
-
-class LaunchHeader(NamedTuple):
-    words: Any
-    function: Any
-    factor: Any
-    parts: Any
-    """If not 0, the launch does all its parts whatever the task says."""
-    pointers: Any
-    timer: Any
-
-
-class Address(NamedTuple):
-    """A pointer: `bases[base] + offset + thread * per_thread - first unit of the band * per_unit`."""
-
-    base: Any
-    offset: Any
-    per_thread: Any = 0
-    per_unit: Any = 0
-
-
-class Request(NamedTuple):
-    """What Python passes for one run. The ids of the arrays in `bases` follow it."""
-
-    table: Any
-    timers: Any
-    with_workers: Any
-    arrays: Any
-
-
-class Job(NamedTuple):
-    """What the caller's thread shares with the workers."""
-
-    table: Any
-    timers: Any
-    bases: Any
-    joined: Any
-
-
-class PoolHeader(NamedTuple):
-    """Each worker then has a line with its mailbox and its lock."""
-
-    workers: Any
-    walk: Any
-    acquire: Any
-    release: Any
-    give_way: Any
-
-
-ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
-MAX_ARRAYS = 4096
 _IDLE, _ASLEEP = 0, 1  # Otherwise a mailbox holds the address of a job, plus 1 once the worker has taken it.
 _SPINS_BEFORE_YIELDING = 256
 _IDLE_SPINS = 2500
@@ -214,7 +160,7 @@ def _run(k: Emitter, pool: Pointer, words: Pointer) -> None:
         state = _peek(mailbox)
         with k.when((wanted[0] > 0) & (state <= _ASLEEP), wanted), k.when(_swap(mailbox, state, job), wanted):
             with k.when(state.equals(_ASLEEP)):
-                _call(header.release, _pointer(mailbox[1]).address)
+                _call(header.release, _pointer(_read(mailbox, Mailbox).lock).address)
             wanted[0] -= 1
     _call(header.walk, pool.address, shared.address, k.integer(0))
     for worker in k.loop(0, workers):
@@ -223,14 +169,14 @@ def _run(k: Emitter, pool: Pointer, words: Pointer) -> None:
         _spin_while(k, pool, lambda _, mailbox=mailbox: _peek(mailbox).equals(job + 1))  # type: ignore[misc]
 
 
-def _serve(k: Emitter, pool: Pointer, mailbox: Pointer) -> None:
+def _serve(k: Emitter, mailbox: Pointer) -> None:
     """A worker's life: stay awake briefly after a job, since another often follows, and then sleep on its lock."""
-    forever: list[Any] = []
+    pool, forever = _pointer(_read(mailbox, Mailbox).pool), list[Any]()
     with k.repeat(forever):
         header = _read(pool, PoolHeader)
         _spin_while(k, pool, lambda spins: _peek(mailbox).equals(_IDLE) & (spins < _IDLE_SPINS))
         with k.when(_swap(mailbox, _IDLE, _ASLEEP)):
-            _call(header.acquire, _pointer(mailbox[1]).address, k.constant(1, "i32"))
+            _call(header.acquire, _pointer(_read(mailbox, Mailbox).lock).address, k.constant(1, "i32"))
         job = _peek(mailbox)
         with k.when(job > _ASLEEP), k.when(_swap(mailbox, job, job + 1)):
             thread = _add(_pointer(job) + Job._fields.index("joined"), 1) + 1
@@ -244,12 +190,15 @@ FUNCTIONS: dict[str, Callable[..., None]] = {"walk": _walk, "run": _run, "serve"
 
 def source(name: str, target: Target) -> str:
     k = Emitter(target)
-    pointers = [Pointer(Reg(k, "ptr", f"%{each}"), "i64") for each in ("pool", "argument")]
+    pointers = [
+        Pointer(Reg(k, "ptr", f"%{each}"), "i64") for each in ("first", "second")[: 1 if name == "serve" else 2]
+    ]
     thread = [Reg(k, "i64", "%thread")] * (name == "walk")
     FUNCTIONS[name](k, *pointers, *thread)
     return k.module(library.ENTRY, [*(each.address for each in pointers), *thread])
 
 
-def functions(target: Target) -> list[library.Function]:
+def object_codes(target: Target) -> tuple[np.ndarray, ...]:
     """The caller's entry, the walk, and a worker's life."""
-    return [library.Function(name, functools.partial(source, name, target)) for name in ("run", "walk", "serve")]
+    functions = [library.Function(name, functools.partial(source, name, target)) for name in ("run", "walk", "serve")]
+    return tuple(library.object_codes(functions, target))

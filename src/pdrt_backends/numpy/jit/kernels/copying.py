@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from pdrt.compiler.buffers import typical, width
 from pdrt.graph import Node
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.layout import Pads, replaced
-from pdrt.runtime.memory import typical, width
 from pdrt_backends.numpy.jit.emitter import ELEMENTS, Emitter, Int, Pointer, Reg, dot
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection, Strided, row_count, selects, strides_of

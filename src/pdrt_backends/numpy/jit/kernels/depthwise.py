@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from pdrt.compiler.buffers import typical
 from pdrt.graph import Node
 from pdrt.graph.dims import Shape, Size, ceil_divide
-from pdrt.runtime.memory import typical
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue, epilogue_of, has_printable_epilogue
 from pdrt_backends.numpy.jit.kernels.padding import PaddedReader

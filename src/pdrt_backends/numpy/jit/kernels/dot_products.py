@@ -9,7 +9,7 @@ import numpy as np
 
 from pdrt.ops.narrow import BYTE_ZERO
 from pdrt_backends.numpy.jit.emitter import Reg
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.target import Target
 
 _PAIR_SUMS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 

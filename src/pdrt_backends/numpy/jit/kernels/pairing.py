@@ -10,15 +10,16 @@ load, and each row of activations is scaled to match as it arrives. `pdrt.passes
 that is enough.
 """
 
+import functools
 import math
 import operator
 from typing import Any
 
 import numpy as np
 
+from pdrt.compiler.buffers import typical
 from pdrt.graph.dims import Size, ceil_divide
-from pdrt.passes.core.fast_sums import LOUDEST_INPUT, inverse_sizes
-from pdrt.runtime.memory import typical
+from pdrt.passes.core.fast_sums import LOUDEST_INPUT, inverse_sizes, row_blocks
 from pdrt_backends.numpy.jit.emitter import Emitter, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.panels import Right, Tile, lay_out
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
@@ -30,6 +31,7 @@ _FEWEST_ROWS = 40
 """With fewer, fetching the weights takes longer than multiplying by them."""
 _MARGIN = 1.6
 _SHARE_SAVED = 0.24
+_PANELS_AT_ONCE = 8
 
 
 def pays(memory: Selection, rows: Size, weights: np.ndarray) -> bool:
@@ -48,16 +50,21 @@ def _balancing_cycles(depth: int) -> int:
 def prepare(memory: Selection, rows: Size, left: Rows, weights: np.ndarray) -> tuple[Launch, Rows, Right]:
     """The launch that balances the rows of `left`, its result, and the weights to multiply that by."""
     (depth, columns), lanes = weights.shape, memory.target.lanes
-    steps, sizes, index = ceil_divide(depth, 3), np.abs(weights), np.arange(depth)
-    by_column = np.einsum("kn,k->n", sizes, np.full(depth, 1 / depth, np.float32))
-    by_input = np.einsum("kn,n->k", sizes, inverse_sizes(by_column) / columns)
+    steps, index, width = ceil_divide(depth, 3), np.arange(depth), _TILE.vectors * lanes
+    by_column = functools.reduce(np.add, (np.abs(block).sum(0) for block in row_blocks(weights))) / depth
+    shares = inverse_sizes(by_column) / columns
+    by_input = np.concatenate([np.einsum("kn,n->k", np.abs(block), shares) for block in row_blocks(weights)])
     # Activations are often all positive. Mixed signs keep the sum of x0*x1, and so the rounding, small.
     by_input[index * 0.6180339887 % 1 < 0.5] *= -1
-    balanced = np.zeros((3 * steps, columns), np.float32)
-    np.multiply(weights, inverse_sizes(by_column), out=balanced[:depth])
-    balanced[:depth] *= inverse_sizes(by_input)[:, None]
-    excess = np.einsum("kn,kn->n", balanced[0::3], balanced[1::3], dtype=np.float64)
-    start = lay_out(memory, balanced.reshape(1, steps, 3, columns, 1), _TILE.vectors * lanes, lanes)
+    start, packed = memory.blank((1, 3 * steps * ceil_divide(columns, lanes) * lanes), np.float32)
+    excess = np.empty(columns, np.float32)
+    for first in range(0, columns, _PANELS_AT_ONCE * width):
+        some = slice(first, first + _PANELS_AT_ONCE * width)
+        balanced = np.zeros((3 * steps, len(excess[some])), np.float32)
+        np.multiply(weights[:, some], inverse_sizes(by_column[some]), out=balanced[:depth])
+        balanced[:depth] *= inverse_sizes(by_input)[:, None]
+        excess[some] = np.einsum("kn,kn->n", balanced[0::3], balanced[1::3], dtype=np.float64)
+        lay_out(packed[:, 3 * steps * first :], balanced.reshape(1, steps, 3, -1, 1), width, lanes)
     right = Right(start, steps, columns, _TILE, excess=memory.constant(excess), gains=memory.constant(by_column))
     # An odd number of vectors keeps the rows of a tile from falling in one cache set.
     out = memory.temporary(rows, (ceil_divide(3 * steps + 2, lanes) | 1) * lanes).locally()

@@ -10,7 +10,7 @@ from pdrt.graph.dims import Size, ceil_divide
 from pdrt.ops.narrow import BYTE_ZERO
 from pdrt_backends.numpy.jit.kernels import dot_products
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection
-from pdrt_backends.numpy.jit.target import Target
+from pdrt_backends.numpy.native.target import Target
 
 _MAX_TILE_ROWS = 8
 """Each row of a tile takes a general register."""
@@ -84,16 +84,14 @@ def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth
     )
 
 
-def lay_out(memory: Selection, weights: np.ndarray, width: int, across: int) -> Any:
+def lay_out(packed: np.ndarray, weights: np.ndarray, width: int, across: int) -> None:
     """(groups, *steps, columns, lanes of a column) panel by panel, the last padded to whole vectors of `across`."""
     groups, *steps, columns, each = weights.shape
     whole, padded, rows = columns // width * width, ceil_divide(columns, across) * across, math.prod(steps) * each
-    access, packed = memory.blank((groups, rows * padded), weights.dtype)
     panels = packed[:, : rows * whole].reshape(groups, whole // width, *steps, width, each)
     panels[...] = np.moveaxis(weights[..., :whole, :].reshape(groups, *steps, whole // width, width, each), -3, 1)
-    last = packed[:, rows * whole :].reshape(groups, *steps, padded - whole, each)
+    last = packed[:, rows * whole : rows * padded].reshape(groups, *steps, padded - whole, each)
     last[..., : columns - whole, :], last[..., columns - whole :, :] = weights[..., whole:, :], 0
-    return access
 
 
 def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> Right:
@@ -104,5 +102,6 @@ def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> Right:
     by_step = weights.reshape(groups, depth // each, each, columns).swapaxes(2, 3)
     offset = weights.dtype == np.int8 and memory.target.is_x86
     excess = memory.constant(weights.sum(1, np.int32) * BYTE_ZERO, np.int32) if offset else None
-    start = lay_out(memory, by_step, tile.vectors * across, across)
+    start, packed = memory.blank((groups, depth * ceil_divide(columns, across) * across), weights.dtype)
+    lay_out(packed, by_step, tile.vectors * across, across)
     return Right(start, depth // each // taps, columns, tile, groups, excess=excess)

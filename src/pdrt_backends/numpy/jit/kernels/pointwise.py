@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pdrt.compiler.buffers import width
 from pdrt.graph import Node
 from pdrt.graph.dims import Size
 from pdrt.ops import OPS
 from pdrt.ops.fused import Expression, Instruction
-from pdrt.runtime.memory import width
 from pdrt_backends.numpy.jit import vector_math
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg, dot
 from pdrt_backends.numpy.jit.kernels.copying import Axis, merged

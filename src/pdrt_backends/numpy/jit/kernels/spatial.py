@@ -1,7 +1,6 @@
 """Pooling, resizing and border padding of images. Unless a kernel says otherwise, a unit is a line of the output."""
 
 import math
-import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from pdrt_backends.numpy.jit.kernels.reductions import KINDS, vector_groups
 from pdrt_backends.numpy.jit.kernels.sampling import Samples, as_float, blend, clamped_samples, corners
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection, Strided, all_float32, row_count, selects
+from pdrt_backends.numpy.native.planning import float_bits
 
 
 def _is_image(node: Node) -> bool:
@@ -92,13 +92,9 @@ def pool(
                     out[line * output_sizes[1] + pixel].store(total * share if kind == "mean" else total, *each)
 
 
-def _float_bits(number: float) -> int:
-    return int(struct.unpack("i", struct.pack("f", number))[0])
-
-
 @selects("resize", when=lambda node: _is_image(node) and node.attrs["kind"] != "cubic")
 def _resize(memory: Selection, node: Node) -> Iterator[Launch]:
-    ratios = [dims.apply(_float_bits, ratio) for ratio in node.attrs["ratios"]]
+    ratios = [dims.apply(float_bits, ratio) for ratio in node.attrs["ratios"]]
     reads = 1 if node.attrs["kind"] == "nearest" else 4
     yield _launch(memory, node, resize, reads, ratios=ratios, centred=node.attrs["centred"])
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.compiler.buffers import typical
 from pdrt.graph import Node
 from pdrt.graph.dims import Shape, ceil_divide
 from pdrt.passes.core.fast_sums import QUIETEST_OUTPUT, inverse_sizes, may_sum_fast
-from pdrt.runtime.memory import typical
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue, epilogue_of
 from pdrt_backends.numpy.jit.kernels.gemm import product
@@ -24,8 +24,8 @@ from pdrt_backends.numpy.jit.kernels.padding import PaddedReader
 from pdrt_backends.numpy.jit.kernels.panels import choose_tile, pack
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
-from pdrt_backends.numpy.jit.target import Target
 from pdrt_backends.numpy.jit.vector_math import absolute
+from pdrt_backends.numpy.native.target import Target
 
 _NEAR, _FAR = 0.625, 1.5
 """F(4, 3) interpolates at 0, these, their negatives and infinity, which loses fewer digits than 1 and 2 would."""

@@ -1,14 +1,15 @@
 """Find a model's files from a folder, a prefix or a program file."""
 
+import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from pdrt.errors import ArgumentTypeError, ModelFormatError
-from pdrt.formats import sniff
+from pdrt.files import limits, sniff
 
 StrPath = str | os.PathLike[str]
 
@@ -16,6 +17,13 @@ _PROGRAM_SUFFIXES = (".json", ".pdmodel")
 """In order of preference, where one export was saved in both formats."""
 _PROGRAM_NAMES = ("__model__", "model")
 _PROGRAM_KINDS = (sniff.PIR, sniff.PROGRAM_DESC)
+
+
+class ModelPath(NamedTuple):
+    """A model as a user names it: a folder, prefix or program file, and the parameter file if it is elsewhere."""
+
+    path: StrPath
+    params: StrPath | None = None
 
 
 def as_path(path: StrPath) -> Path:
@@ -56,7 +64,44 @@ def find_program(path: StrPath) -> Path:
     )
 
 
-def params_candidates(program: Path) -> list[Path]:
+def read_program_file(path: Path) -> bytes:
+    with open_model_file(path) as file:
+        check_program(file.read(sniff.HEAD_BYTES), os.fstat(file.fileno()).st_size, str(path))
+        file.seek(0)
+        return file.read()
+
+
+def check_program(head: bytes, size: int, label: str) -> None:
+    kind = sniff.sniff(head)
+    if kind not in _PROGRAM_KINDS:
+        raise ModelFormatError(sniff.describe(label, kind))
+    limits.check_limit(label, "the program's size in bytes", size, limits.PROGRAM_BYTES)
+
+
+def find_weights(program: Path, params: StrPath | None, names: Collection[str]) -> dict[Path, list[str]]:
+    """The files that hold the weights `names`, each with its share of them."""
+    candidates = [as_path(params)] if params else _params_candidates(program)
+    # In a folder with a file for each weight, one of those may be named like a combined file.
+    if combined := next((f for f in candidates if os.path.isfile(f) and (params or f.name not in names)), None):
+        return {combined: list(names)}
+    separate = {} if params else _weight_files(program, names)
+    if names and not any(map(os.path.exists, separate.values())):
+        raise ModelFormatError(
+            f"{program} has {len(names)} weights, but their file {candidates[0]} "
+            f"{'is not a regular file' if os.path.exists(candidates[0]) else 'does not exist'}. "
+            "Copy it from the same export as the program, or name it if it is elsewhere."
+        )
+    if len(set(separate.values())) < len(separate):
+        raise ModelFormatError(f"{program}: two of its weights have the same file. Export the model again.")
+    return {file: [name] for name, file in separate.items()}
+
+
+def new_digest(program: bytes) -> "hashlib._Hash":
+    """Update it with each weight file in turn, and it tells one model from any other."""
+    return hashlib.sha256(hashlib.sha256(program).digest())
+
+
+def _params_candidates(program: Path) -> list[Path]:
     """Where exporters put the combined parameter file of `program`, the most usual first."""
     names = [f"{program.stem}.pdiparams"]
     if program.suffix not in _PROGRAM_SUFFIXES or program.stem in _PROGRAM_NAMES:
@@ -65,7 +110,7 @@ def params_candidates(program: Path) -> list[Path]:
     return [program.with_name(name) for name in dict.fromkeys(names) if name != program.name]
 
 
-def weight_files(program: Path, names: Iterable[str]) -> dict[str, Path]:
+def _weight_files(program: Path, names: Iterable[str]) -> dict[str, Path]:
     """The files of the layout that has one for each weight. A name cannot lead out of the folder."""
     folder = program.parent
     # Download caches link every file of a model into one store, the program included.

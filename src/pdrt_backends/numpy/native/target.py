@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
@@ -48,7 +49,7 @@ class Target:
 
     @functools.cached_property
     def key(self) -> str:
-        return " ".join([self.triple, self.cpu, *sorted(self.features)])
+        return " ".join([llvmlite.__version__, self.triple, self.cpu, *sorted(self.features)])
 
 
 def host() -> Target:

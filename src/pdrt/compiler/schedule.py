@@ -10,7 +10,7 @@ _FREE_ON_ARRAYS = ("reshape", "slice", "broadcast_to")
 """An array library makes views for these, where a segment of nothing else would have to copy."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     """Nodes that run as one step: a compiled segment, or one node."""
 

@@ -1,6 +1,7 @@
 """The process's worker threads. They live in native code, and any model's run may borrow those that are idle."""
 
 import ctypes
+import functools
 import os
 import struct
 import sys
@@ -10,17 +11,27 @@ from typing import Any
 
 import numpy as np
 
-from pdrt_backends.numpy.jit import library, walker
-from pdrt_backends.numpy.jit.crowding import Crowding
-from pdrt_backends.numpy.jit.target import Target
-
-MAX_THREADS = 64
+from pdrt_backends.numpy.native import loader
+from pdrt_backends.numpy.native.builtins import built_in
+from pdrt_backends.numpy.native.crowding import Crowding
+from pdrt_backends.numpy.native.layout import LINE, MAX_THREADS, Mailbox, PoolHeader
+from pdrt_backends.numpy.native.target import Target
 
 _NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 _allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawCalloc", ctypes.pythonapi))
 # CPython's locks are portable semaphores that need no GIL.
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
+# Not `threading`, whose threads gevent and eventlet turn into coroutines.
+_start_thread = ctypes.PYFUNCTYPE(ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+
+
+@functools.cache
+def executor(target: Target) -> list[int]:
+    """The addresses of the caller's entry, the walk, and a worker's life."""
+    return [loader.address_of(code) for code in built_in("walker", "object_codes", target)]
 
 
 def _address(function: Any) -> int:
@@ -45,7 +56,7 @@ class Pool:
             self._grow(threads, target)
 
         def call(with_workers: bool) -> None:
-            request = id(table), timers, with_workers, len(arrays), *map(id, arrays)  # a walker.Request, and the arrays
+            request = id(table), timers, with_workers, len(arrays), *map(id, arrays)  # a Request, and the arrays
             self._run(self.address, struct.pack(f"{len(request)}q", *request))
 
         if threads == 1:
@@ -59,25 +70,25 @@ class Pool:
             if not self.threads:
                 self._open(target)
             while self.threads < threads:
-                mailbox = self.threads * walker.LINE
-                self._words[mailbox + 1] = lock = _new_lock()
+                mailbox, lock = self.threads * LINE, _new_lock()
                 _acquire(lock, 1)
-                arguments = self.address, self.address + 8 * mailbox
-                threading.Thread(target=self._serve, args=arguments, name=f"pdrt-{self.threads}", daemon=True).start()
-                self._words[0] = self.threads
+                self._words[mailbox : mailbox + len(Mailbox._fields)] = list(Mailbox(0, lock, self.address))
                 self.threads += 1
+                # If it cannot start, as under a limit on processes, its offers lapse and the others do its share.
+                _start_thread(self._serve, self.address + 8 * mailbox)
+                self._words[0] = self.threads - 1
 
     def _open(self, target: Target) -> None:
-        words = walker.LINE * MAX_THREADS
+        words = LINE * MAX_THREADS
         # Never freed, since workers outlive the interpreter.
-        self.address = -(-_allocate(words + walker.LINE, 8) // 128) * 128
+        self.address = -(-_allocate(words + LINE, 8) // 128) * 128
         self._words = (ctypes.c_int64 * words).from_address(self.address)
         give_way = ctypes.CDLL("kernel32").Sleep if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
         functions = map(_address, (_acquire, ctypes.pythonapi.PyThread_release_lock, give_way))
-        run, walk, serve = library.addresses(walker.functions(target), target)
-        header = walker.PoolHeader(0, walk, *functions)
+        run, walk, serve = executor(target)
+        header = PoolHeader(0, walk, *functions)
         self._words[: len(header)] = list(header)
-        self._run, self._serve = _NativeFunction(run), _NativeFunction(serve)
+        self._run, self._serve = _NativeFunction(run), serve
         self.threads = 1
 
 
