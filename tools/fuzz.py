@@ -1,7 +1,8 @@
 """Mutates the recorded cases, loads them, and runs what loads on the compiled kernels. Needs Linux.
 
-A mutant must give a result or a pdrt.Error. Any other exception, a crash or a slow load is a fault, and its seed
-repeats it: `python tools/fuzz.py --first SEED --count 1`. A slow run is no fault, since a model may loop for ever.
+A mutant must give a result or be refused with a pdrt.Error. An InternalError, any other exception, a crash or a slow
+load is a fault, and its seed repeats it: `python tools/fuzz.py --first SEED --count 1`. A slow run is no fault, since a
+model may loop for ever.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import numpy as np
 
 import pdrt
 import pdrt.testing
+from pdrt.errors import InternalError
 from pdrt.formats import load_program_from_memory
 from pdrt.runtime import Engine, Settings
 
@@ -126,6 +128,10 @@ def chosen(cases, seed):
     return rng.choice(cases), rng
 
 
+def is_fault(error):
+    return isinstance(error, InternalError) or not isinstance(error, pdrt.Error)
+
+
 def work(cases, seeds, parent):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     faulthandler.enable(all_threads=False)
@@ -147,13 +153,10 @@ def work(cases, seeds, parent):
         try:
             try_mutant(case, rng, begin)
             outcome = "ran" if phase == "run" else "loaded"
-        except pdrt.Error as error:
-            outcome = f"refused at {phase}"
-            if "cannot be compiled" in str(error):
-                print(f"Seed {seed}, {case}, refused late: {error.__cause__!r:.200}", file=sys.stderr)
-        except Exception:
-            outcome = "fault"
-            print(f"Seed {seed}, {case}, at {phase}:\n{traceback.format_exc(limit=-3)}", file=sys.stderr)
+        except Exception as error:
+            outcome = "fault" if is_fault(error) else f"refused at {phase}"
+            if outcome == "fault":
+                print(f"Seed {seed}, {case}, at {phase}:\n{traceback.format_exc(limit=-3)}", file=sys.stderr)
         parent.send((seed, phase, outcome))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pdrt.errors import Error, InputError, ModelFormatError, UnsupportedError
+from pdrt.errors import Error, InputError, ModelFormatError, UnsupportedError, unexpected
 from pdrt.formats import Program
 from pdrt.formats.program import is_in_place
 from pdrt.graph import Graph, Node, Value
@@ -53,6 +53,8 @@ class Context:
             if value.constant is not None
         }
         self._lowerings_left = MAX_LOWERINGS_OF_EACH_OP * len(nodes)
+        self._refusal: UnsupportedError | None = None
+        """It names its op already, so the branches and loops around that op pass it on as it is."""
 
     def lowering_of(self, node: Node) -> Lowering | None:
         return self._custom.get(node.op) or find(self.program.dialect, node.op)
@@ -126,11 +128,11 @@ class Context:
     def _lower_node(self, node: Node, needed: Variables) -> None:
         origin = self.resume(node)
         self._lowerings_left -= 1
-        if self._lowerings_left < 0:
-            raise UnsupportedError(f"{self.program.label}: too many nested loops change the ranks of their variables.")
         lowering = self.lowering_of(node)
         assert lowering is not None
         try:
+            if self._lowerings_left < 0:
+                raise UnsupportedError("too many nested loops change the ranks of their variables")
             op = Op(self, node, lowering, needed)
             for name in _FUSION_ATTRIBUTES:
                 if node.attrs.get(name):
@@ -138,15 +140,20 @@ class Context:
             results = lowering.function(self.builder, op)
             if results is not None:
                 self._bind_results(op, results if isinstance(results, dict) else {"Out": results})
-        except Exception as error:  # A damaged file can give any attribute any type, so any error means a bad model.
-            if isinstance(error, Error) and str(error).startswith(self.program.label):
+        except UnsupportedError as error:
+            if error is self._refusal:
                 raise
-            if isinstance(error, UnsupportedError):
-                raise UnsupportedError(f"{self.program.label}: {origin}: {error}") from error
+            self._refusal = UnsupportedError(f"{self.program.label}: {origin}: {error}")
+            raise self._refusal from error
+        except InputError as error:
             raise ModelFormatError(
                 f"{self.program.label}: {origin} is not valid: {error}. Export the model again, and check that the "
                 "program and its weights come from the same export."
             ) from error
+        except Error:
+            raise
+        except Exception as error:
+            raise unexpected(f"Lowering {origin} of {self.program.label}", error) from error
 
     def _bind_results(self, op: Op, results: dict[str, Any]) -> None:
         bindings: list[tuple[Value, Binding]] = []
