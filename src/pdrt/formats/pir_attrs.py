@@ -1,13 +1,15 @@
 """PIR's spelling of op names and attributes, as plain Python values."""
 
 import math
-from typing import Any
+import sys
+from typing import Any, TypeVar
 
 from pdrt.errors import UnsupportedError
 
 BOOKKEEPING = frozenset({"struct_name", "op_callstack", "op_role", "op_dist_attr", "origin_id", "place"})
 """Attributes that say nothing about what an op computes."""
 
+_T = TypeVar("_T")
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd_dist"}
 _NON_FINITE = {"INF": math.inf, "-INF": -math.inf, "NAN": math.nan}
 
@@ -17,19 +19,52 @@ def decode_op_name(name: str) -> str:
     return f"{_DIALECTS[dialect]}.{op}" if dialect in _DIALECTS else name
 
 
-def decode_attr(attr: dict[str, Any]) -> Any:
-    if "VD" in attr:
-        return _NON_FINITE[attr["VD"].upper()]
-    kind, data = attr["#"], attr.get("D")
+class Malformed(Exception):
+    """The document lacks the form of a PIR program. The reader adds the file's name."""
+
+
+def checked(item: Any, kind: type[_T]) -> _T:
+    if not isinstance(item, kind):
+        raise Malformed(f"{item!r:.80} is not of type {kind.__name__}")
+    if isinstance(item, str) and not item.isascii() and any("\ud800" <= each <= "\udfff" for each in item):
+        raise Malformed(f"{item!a:.80} has half a surrogate pair")  # JSON can spell one, but it cannot be printed.
+    return item
+
+
+def member(parent: Any, key: str, kind: type[_T]) -> _T:
+    """`parent[key]`, which must be a `kind`."""
+    if key not in checked(parent, dict):
+        raise Malformed(f"the key {key!r} is missing")
+    return checked(parent[key], kind)
+
+
+def items(parent: Any, key: str, least: int) -> list[Any]:
+    found = member(parent, key, list)
+    if len(found) < least:
+        raise Malformed(f"{found!r:.80} has fewer than {least} items")
+    return found
+
+
+def _real(number: Any) -> float:
+    if not isinstance(number, float) and not (isinstance(number, int) and abs(number) <= sys.float_info.max):
+        raise Malformed(f"{number!r:.80} is not a number")
+    return float(number)
+
+
+def decode_attr(attr: Any) -> Any:
+    if "VD" in checked(attr, dict):
+        spelling = member(attr, "VD", str).upper()
+        return _real(_NON_FINITE.get(spelling, spelling))
+    kind, data = member(attr, "#", str), attr.get("D")
     if kind == "0.a_array":
-        return [decode_attr(item) for item in attr["D"]]
+        return [decode_attr(item) for item in checked(data, list)]
     if kind in ("0.a_f32", "0.a_f64"):
-        return float(attr["D"])
+        return _real(data)
     if kind in ("0.a_c64", "0.a_c128"):
-        return complex(*attr["D"])
+        return complex(*map(_real, items(attr, "D", 2)[:2]))
     if kind == "1.a_scalar":
-        _, *parts = attr["D"]
-        return parts[0] if len(parts) == 1 else complex(*parts)
+        _, *parts = items(attr, "D", 2)
+        return parts[0] if len(parts) == 1 else complex(*map(_real, parts[:2]))
     return list(data) if isinstance(data, list) else data
 
 
