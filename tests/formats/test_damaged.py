@@ -195,7 +195,7 @@ resource.setrlimit(resource.RLIMIT_AS, (used + 200_000_000,) * 2)
 for path in sys.argv[1:]:
     try:
         pdrt.formats.load_program(path)
-    except pdrt.Error as error:
+    except (pdrt.errors.ModelFormatError, pdrt.errors.OutOfMemoryError) as error:
         print(error)
 """
 

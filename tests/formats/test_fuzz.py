@@ -1,4 +1,4 @@
-"""Mutated models either load, and can then be cleaned, printed and saved, or give a pdrt.Error."""
+"""Mutated models either load, and can then be cleaned, printed and saved, or give a ModelFormatError."""
 
 import contextlib
 import io
@@ -9,9 +9,8 @@ import random
 import pytest
 from model_files import dense_legacy, dense_pir, loop_legacy, loop_pir, mutated_bytes
 
-import pdrt
 from pdrt.analysis import Analyzer, Argument, view
-from pdrt.errors import ModelFormatError
+from pdrt.errors import ModelFormatError, UnsupportedError
 from pdrt.formats import load_program_from_memory
 from pdrt.formats.save import serialize
 from pdrt.graph.printers import GraphvizPrinter, TextPrinter
@@ -43,7 +42,7 @@ def use(program):
     Analyzer().run(argument)
     for printer in TextPrinter(), GraphvizPrinter():
         printer.print(view(argument), io.TextIOWrapper(io.BytesIO(), "utf-8"))
-    with contextlib.suppress(pdrt.Error):
+    with contextlib.suppress(UnsupportedError):
         serialize(argument.transformed_program)
 
 

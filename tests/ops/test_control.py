@@ -6,6 +6,7 @@ from model_files import Legacy
 from one_op import f32, i64, legacy
 
 import pdrt
+from pdrt.errors import InputError, UnsupportedError
 from pdrt.graph.verify import verify
 from pdrt.lowering import lower
 from pdrt.passes.core.regions import hoist_invariants, trim_regions
@@ -100,7 +101,7 @@ def test_invariants_leave_the_loop_but_do_not_run_without_a_trip(tmp_path):
     run = pdrt.load(model.save(tmp_path))
     np.testing.assert_array_equal(run(f32(*X, [7, 8, 9]), i64(2))["total"], [[14, 16, 18]] * 3)
     np.testing.assert_array_equal(run(X, i64(0))["total"], np.zeros((2, 3)))
-    with pytest.raises(pdrt.Error, match="index 2 is out of range"):
+    with pytest.raises(InputError, match="index 2 is out of range"):
         run(X, i64(1))
 
 
@@ -120,7 +121,7 @@ def test_deeply_nested_loops_that_each_change_a_shape_load(tmp_path):
 def test_a_loop_whose_rank_never_settles_is_refused(tmp_path):
     model = counted()
     repeat(model, lambda: model.op("unsqueeze", "x", "x", axes=[0]))
-    with pytest.raises(pdrt.Error, match="keeps changing its rank"):
+    with pytest.raises(UnsupportedError, match="keeps changing its rank"):
         pdrt.load(model.fetch("x").save(tmp_path))
 
 
@@ -129,7 +130,7 @@ def test_a_branch_that_cannot_run_fails_only_when_it_is_taken(tmp_path):
     when_n_is_positive(model, lambda: model.op("transpose", "x", "x", axis=[2, 1, 0]))
     run = pdrt.load(model.fetch("x").save(tmp_path))
     np.testing.assert_array_equal(run(X, i64(0))["x"], X)
-    with pytest.raises(pdrt.Error, match="transpose"):
+    with pytest.raises(InputError, match="transpose"):
         run(X, i64(1))
 
 
@@ -150,7 +151,7 @@ def test_select_input_refuses_a_mask_out_of_range(tmp_path):
     for n in range(3):
         np.testing.assert_array_equal(run(X, i64(n))["y"], X * n)
     for n in -1, 3:
-        with pytest.raises(pdrt.Error, match="picks none of its 3 inputs"):
+        with pytest.raises(InputError, match="picks none of its 3 inputs"):
             run(X, i64(n))
 
 
@@ -162,7 +163,7 @@ def test_a_bad_index_into_an_array_is_refused(tmp_path, written, read, message):
     model = counted().feed("m", 2, (1,), "int64")
     model.op("write_to_array", {"X": "x", "I": "n"}, "array")
     model.op("read_from_array", {"X": "array", "I": "m"}, "y")
-    with pytest.raises(pdrt.Error, match=message):
+    with pytest.raises(InputError, match=message):
         pdrt.load(model.fetch("y").save(tmp_path))(X, i64(written), i64(read))
 
 
@@ -177,5 +178,5 @@ def test_a_bad_index_into_an_array_is_refused(tmp_path, written, read, message):
     ],
 )
 def test_bad_sequences_are_refused(tmp_path, kind, inputs, attrs, message):
-    with pytest.raises(pdrt.Error, match=message):
+    with pytest.raises((InputError, UnsupportedError), match=message):
         legacy(tmp_path, kind, inputs, **attrs)()

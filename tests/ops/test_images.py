@@ -5,8 +5,7 @@ import one_op
 import pytest
 from one_op import f32
 
-import pdrt
-from pdrt.errors import UnsupportedError
+from pdrt.errors import InputError, UnsupportedError
 
 IMAGE = np.arange(6, dtype="float32").reshape(1, 1, 2, 3)
 SUPPRESSION = {"score_threshold": 0.0, "nms_top_k": -1, "keep_top_k": -1, "background_label": -1}
@@ -51,7 +50,7 @@ def test_an_unknown_attribute_value_is_refused_by_name_at_load(tmp_path, kind, i
     ],
 )
 def test_inputs_that_do_not_fit_are_refused_with_the_reason(tmp_path, kind, inputs, attrs, message):
-    with pytest.raises(pdrt.Error, match=message):
+    with pytest.raises(InputError, match=message):
         one_op.legacy(tmp_path, kind, inputs, **attrs)()
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-import pdrt
+from pdrt.errors import ConfigError
 from pdrt.testing import Run, Tensor, archive, assert_matches, cases, check, families
 
 LOWEST = np.finfo("float32").min
@@ -61,7 +61,7 @@ def test_an_archive_is_written_back_as_it_was_read(tmp_path):
 
 
 def test_an_unknown_family_is_refused_with_the_known_ones():
-    with pytest.raises(pdrt.Error, match="smoke"):
+    with pytest.raises(ConfigError, match="smoke"):
         cases("absent")
 
 

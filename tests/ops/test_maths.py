@@ -7,6 +7,7 @@ from model_files import Legacy
 from one_op import f32, i64
 
 import pdrt
+from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.formats.schema import AttrType
 
 MATRIX = f32([1, 2, 3], [4, 5, -8])
@@ -57,10 +58,12 @@ def test_trailing_ones_may_overhang_in_fluid(tmp_path):
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "int64"])
 @pytest.mark.parametrize("largest", [True, False])
-def test_top_k_keeps_the_order_of_equal_elements(tmp_path, dtype, largest):
+@pytest.mark.parametrize(("kind", "count"), [("top_k_v2", 60), ("argsort", 300)])
+def test_ties_in_a_sort_stay_in_index_order(tmp_path, kind, count, dtype, largest):
     x = np.random.default_rng(0).integers(-3, 4, (3, 300)).astype(dtype)
-    values, indices = one_op.legacy(tmp_path, "top_k_v2", {"X": x}, ("Out", "Indices"), k=60, largest=largest)()
-    np.testing.assert_array_equal(indices, np.argsort(-x if largest else x, kind="stable")[:, :60])
+    attrs = {"descending": largest} if kind == "argsort" else {"k": count, "largest": largest}
+    values, indices = one_op.legacy(tmp_path, kind, {"X": x}, ("Out", "Indices"), **attrs)()
+    np.testing.assert_array_equal(indices, np.argsort(-x if largest else x, kind="stable")[:, :count])
     np.testing.assert_array_equal(values, np.take_along_axis(x, indices, 1))
 
 
@@ -78,17 +81,17 @@ def test_top_k_keeps_the_order_of_equal_elements(tmp_path, dtype, largest):
     ],
 )
 def test_what_cannot_run_is_refused_by_name(tmp_path, kind, inputs, attrs, message):
-    with pytest.raises(pdrt.Error, match=message):
+    with pytest.raises((InputError, ModelFormatError, UnsupportedError), match=message):
         one_op.legacy(tmp_path, kind, inputs, **attrs)()
 
 
 def test_a_singular_matrix_has_no_inverse(tmp_path):
-    with pytest.raises(pdrt.Error, match="no inverse"):
+    with pytest.raises(InputError, match="no inverse"):
         one_op.legacy(tmp_path, "inverse", {"Input": f32([1, 2], [2, 4])}, ("Output",))()
 
 
 def test_a_label_must_be_a_class(tmp_path):
-    with pytest.raises(pdrt.Error, match="index 3 is out of range"):
+    with pytest.raises(InputError, match="index 3 is out of range"):
         one_op.legacy(tmp_path, "cross_entropy", {"X": MATRIX, "Label": i64([0], [3])}, ("Y",))()
 
 

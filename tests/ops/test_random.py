@@ -8,7 +8,7 @@ import one_op
 import pytest
 from one_op import f32
 
-import pdrt
+from pdrt.errors import InputError
 
 COUNT = 40_000
 
@@ -67,7 +67,7 @@ def test_multinomial_draws_without_replacement_are_distinct(tmp_path):
 
 @pytest.mark.parametrize("weights", [f32(1, 0, 0), f32(1, 1, -1), f32(1, 1, np.nan)], ids=str)
 def test_multinomial_refuses_weights_that_cannot_give_the_draws(tmp_path, weights):
-    with pytest.raises(pdrt.Error, match="each row needs 2 above zero"):
+    with pytest.raises(InputError, match="each row needs 2 above zero"):
         one_op.legacy(tmp_path, "multinomial", {"X": weights}, num_samples=2)()
 
 

@@ -5,8 +5,8 @@ import one_op
 import pytest
 from one_op import f32, i64
 
-import pdrt
 from pdrt import lowering
+from pdrt.errors import InputError, UnsupportedError
 from pdrt.formats import load_program_from_memory
 from pdrt.testing import cases
 
@@ -38,13 +38,13 @@ def test_arithmetic_on_shapes_never_waits_for_data(case):
     ],
 )
 def test_inputs_that_do_not_fit_are_refused_with_the_reason(tmp_path, kind, inputs, attrs, message):
-    with pytest.raises(pdrt.Error, match=message):
+    with pytest.raises(InputError, match=message):
         one_op.legacy(tmp_path, kind, inputs, **attrs)()
 
 
 def test_an_unknown_way_to_combine_is_refused_by_name_at_load(tmp_path):
     inputs = {"Input": f32(1), "Index": i64(0), "Value": f32(2)}
-    with pytest.raises(pdrt.Error, match="Reduce='xor'"):
+    with pytest.raises(UnsupportedError, match="Reduce='xor'"):
         one_op.legacy(tmp_path, "put_along_axis", inputs, ["Result"], Axis=0, Reduce="xor")
 
 

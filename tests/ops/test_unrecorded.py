@@ -10,6 +10,7 @@ from one_op import f32, i64
 
 import pdrt
 import pdrt.testing
+from pdrt.errors import InputError
 from pdrt.formats.schema import ProgramDesc
 
 MATRIX = f32([1, 2, 3], [4, 5, -8])
@@ -111,7 +112,7 @@ def test_a_false_assertion_stops_the_run(tmp_path, dialect):
         model.op("1.assert", holds, 0, results=0)
         model.fetch(holds)
     assert answers(model, tmp_path, np.array([True])) == [True]
-    with pytest.raises(pdrt.Error, match="assertion"):
+    with pytest.raises(InputError, match="assertion"):
         answers(model, tmp_path, np.array([False]))
 
 

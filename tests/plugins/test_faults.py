@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from model_files import DENSE_OF_X, X, dense_legacy
+from model_files import DENSE_OF_X, Legacy, X, dense_legacy
 
 import pdrt
 from pdrt.cli import main
-from pdrt.errors import BackendUnavailableError
+from pdrt.errors import BackendUnavailableError, InternalError, UnsupportedError
+from pdrt.formats.schema import AttrType
 
 HEADER = """
 from pdrt.lowering import Lowering
@@ -54,3 +55,42 @@ def test_a_plugin_cannot_take_a_built_in_name(install, tmp_path, capsys):
     main(["backends"])
     assert "numpy (pdrt_numpy)" in capsys.readouterr().out
     np.testing.assert_array_equal(pdrt.load(dense_legacy().save(tmp_path / "model")).run({"x": X})["y"], DENSE_OF_X)
+
+
+BUGGY = """
+class Buggy(Backend):
+    def kernel(self, node, default):
+        return {kernel}
+    def passes(self, default):
+        return {passes}
+""" + hook("open_backend(options)", "return Buggy()")
+BUGS = {
+    "kernel": HEADER + BUGGY.format(kernel="lambda *arrays, **attrs: int('typo')", passes="default"),
+    "lowering": OPENS + hook("lowerings()", "return {'relu': Lowering(lambda b, op: int('typo'))}"),
+    "pass": HEADER
+    + BUGGY.format(kernel="default", passes="['buggy_pass']")
+    + hook("passes()", "return {'buggy_pass': lambda argument: int('typo')}"),
+}
+
+
+@pytest.mark.parametrize("source", BUGS.values(), ids=BUGS)
+def test_a_bug_in_a_plugin_is_not_blamed_on_the_model_or_its_input(install, tmp_path, source):
+    install(buggy=source)
+    with pytest.raises(InternalError, match=r"ValueError.*typo") as raised:
+        pdrt.load(dense_legacy().save(tmp_path / "model"), backend="buggy")(X)
+    assert type(raised.value.__cause__) is ValueError
+
+
+@pytest.mark.parametrize(
+    ("body", "error"), [("int('typo')", InternalError), ("op.choice('mode', of=(), default=1)", UnsupportedError)]
+)
+def test_a_branch_neither_hides_nor_renames_the_failure_of_a_lowering(install, tmp_path, body, error):
+    install(buggy=HEADER + hook("lowerings()", f"return {{'relu': Lowering(lambda b, op: {body})}}"))
+    model = Legacy().feed("x").feed("taken", 1, (1,), "bool")
+    model.begin_block()
+    model.op("relu", "x", "x")
+    block = model.end_block("conditional_block", {"Cond": "taken"}, {})
+    block.attrs.add(name="is_scalar_condition", type=AttrType.BOOLEAN, b=True)
+    with pytest.raises(error, match="relu") as raised:
+        pdrt.load(model.fetch("x").save(tmp_path / "model"))
+    assert "conditional_block" not in str(raised.value)

@@ -1,4 +1,4 @@
-"""Models that ask for absurd things give a result or a pdrt.Error."""
+"""Models that ask for absurd things give a result or are refused."""
 
 import subprocess
 import sys
@@ -11,6 +11,7 @@ from model_files import Legacy
 
 import pdrt
 from pdrt import lowering
+from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.runtime.inputs import is_possible
 
 IMAGE = np.arange(16, dtype="float32").reshape(1, 1, 4, 4)
@@ -39,7 +40,7 @@ def test_a_constant_that_keeps_doubling_is_folded_only_up_to_the_limit(monkeypat
 def test_a_result_too_large_to_address_is_refused(tmp_path, scale):
     attrs = {"scale": scale, "interp_method": "nearest", "align_corners": False, "out_h": -1, "out_w": -1}
     run = one_op.legacy(tmp_path, "nearest_interp", {"X": IMAGE}, rank=4, **attrs)
-    with pytest.raises(pdrt.Error):
+    with pytest.raises(InputError):
         run()
 
 
@@ -48,7 +49,7 @@ def test_an_empty_map_cannot_be_resized_to_a_full_one(tmp_path, kind):
     attrs = {"interp_method": kind, "align_corners": False, "out_h": 3, "out_w": 3}
     built = Legacy().feed("x", 0, (-1, 1, -1, -1))
     built.op(f"{kind}_interp_v2", "x", "y", **attrs)
-    with pytest.raises(pdrt.Error):
+    with pytest.raises(InputError):
         pdrt.load(built.fetch("y").save(tmp_path))(IMAGE[:, :, :0])
 
 
@@ -61,7 +62,7 @@ def test_a_huge_tensor_of_sizes_is_refused_at_load(tmp_path):
     built = Legacy().feed("x").feed("size", 1, (1,), "int32")
     built.op("expand_v2", "size", "sizes", shape=[2**31 - 1])
     built.op("reshape2", {"X": "x", "Shape": "sizes"}, "y", shape=[-1])
-    with pytest.raises(pdrt.Error, match="2,147,483,647 elements"):
+    with pytest.raises(ModelFormatError, match="2,147,483,647 elements"):
         pdrt.load(built.fetch("y").save(tmp_path))
 
 
@@ -85,7 +86,7 @@ def test_an_op_with_more_operands_than_a_kernel_takes_is_right(tmp_path):
 
 def test_more_arrays_than_the_walker_holds_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("pdrt_backends.numpy.jit.compiler.MAX_ARRAYS", 8)
-    with pytest.raises(pdrt.Error, match="8 or more tensors"):
+    with pytest.raises(UnsupportedError, match="8 or more tensors"):
         summing(tmp_path, 8)
 
 
@@ -95,5 +96,5 @@ def test_an_op_that_would_expand_without_bound_is_refused(tmp_path, monkeypatch)
     model.op("feed", "feed", "x", col=0)
     model.op("unstack", "x", {"Y": ["y", *(f"y{at}" for at in range(20))]}, axis=0)
     model.op("fetch", "y", "fetch", col=0)
-    with pytest.raises(pdrt.Error, match=r"unstack.*more than 10 ops"):
+    with pytest.raises(ModelFormatError, match=r"unstack.*more than 10 ops"):
         pdrt.load(model.save(tmp_path))

@@ -6,6 +6,7 @@ from digits import DIGITS, pictures, scores
 from model_files import Legacy
 
 import pdrt
+from pdrt.errors import InputError
 
 X = pictures(0, 2)
 
@@ -69,18 +70,18 @@ def test_an_empty_batch_gives_an_empty_answer(model):
 )
 def test_a_bad_input_is_named_and_the_model_stays_usable(model, given, message):
     want = scores(model, X)
-    with pytest.raises(pdrt.Error, match=message):
+    with pytest.raises(InputError, match=message):
         model(given)
     np.testing.assert_array_equal(scores(model, X), want)
 
 
 def test_a_missing_input_is_named(model):
-    with pytest.raises(pdrt.Error, match=r"\['x'\].*\['image'\]"):
+    with pytest.raises(InputError, match=r"\['x'\].*\['image'\]"):
         model.run({"image": X})
 
 
 @pytest.mark.parametrize("bad", [4, -2, 2**40])
 def test_an_id_out_of_range_is_named(embedding, bad):
-    with pytest.raises(pdrt.Error, match=f"'ids'.*{bad}"):
+    with pytest.raises(InputError, match=f"'ids'.*{bad}"):
         embedding(np.array([0, bad]))
     assert scores(embedding, np.array([3])).tolist() == [[9, 10, 11]]

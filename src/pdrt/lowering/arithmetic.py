@@ -7,6 +7,7 @@ import numpy as np
 
 from pdrt.graph import Value
 from pdrt.ops.builder import Builder
+from pdrt.ops.operands import FLOAT, TENSOR, check_operand
 
 
 def as_float(b: Builder, x: Value) -> Value:
@@ -15,6 +16,8 @@ def as_float(b: Builder, x: Value) -> Value:
 
 def promoted(b: Builder, *values: Value) -> list[Value]:
     """`values` in one dtype. Unlike in NumPy, an integer never widens a float."""
+    for value in values:
+        check_operand("an operand", value, TENSOR)
     inexact = [value.dtype for value in values if value.dtype.kind in "fc"]
     dtype = np.result_type(*(inexact or [value.dtype for value in values]))
     return [b.cast(value, dtype=dtype) for value in values]
@@ -23,7 +26,17 @@ def promoted(b: Builder, *values: Value) -> list[Value]:
 def to_integer(number: float, dtype: np.dtype[Any]) -> int:
     """`number` truncated, and held to the range of `dtype`."""
     limits = np.iinfo(dtype)
-    return math.trunc(min(max(number, limits.min), limits.max))
+    return 0 if math.isnan(number) else math.trunc(min(max(number, limits.min), limits.max))
+
+
+def held_as(number: complex, dtype: np.dtype[Any]) -> Any:
+    """`number` as a tensor of `dtype` would hold it."""
+    return np.asarray(number).astype(dtype).item()
+
+
+def reciprocal(number: float) -> float:
+    """Infinite for zero, as in Paddle's kernels."""
+    return 1 / number if number else math.copysign(math.inf, number)
 
 
 def magnitude(b: Builder, x: Value) -> Value:
@@ -35,6 +48,7 @@ def magnitude(b: Builder, x: Value) -> Value:
 
 def round_half_away(b: Builder, x: Value) -> Value:
     """Adds just under a half, since a whole half would carry the largest number below 0.5 up to 1."""
+    check_operand("what is rounded", x, FLOAT)
     almost_half = np.nextafter(x.dtype.type(0.5), x.dtype.type(0))
     return b.trunc(b.add(x, b.copysign(almost_half, x)))
 

@@ -14,7 +14,7 @@ from pdrt.lowering.arrays import reversed_array
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.lowering.shapes import scalar_of_era, with_axis, with_rank, without_axes
-from pdrt.ops.builder import Builder
+from pdrt.ops.builder import MAX_NODES_PER_OP, Builder
 from pdrt.ops.elementwise import broadcast_shape
 from pdrt.ops.layout import replaced
 from pdrt.ops.registry import at_most, equal
@@ -35,8 +35,9 @@ def _chained(b: Builder, offsets: Sequence[Value]) -> Value:
 
 @lowers("concat", "concat(X, axis)")
 def _concat(b: Builder, op: Op) -> Value:
-    parts = op.inputs("X")
-    parts = [part for part in parts if 0 not in part.shape] if len({part.rank for part in parts}) > 1 else parts
+    parts = op.inputs("X", least=1)
+    if len({part.rank for part in parts}) > 1:
+        parts = [part for part in parts if 0 not in part.shape] or parts
     axis = op.axis(parts[0].rank, "AxisTensor", "axis", default=0)
     if axis == 0:
         lods = [op.lod("X", index) for index in range(len(op.declared_inputs["X"]))]
@@ -47,18 +48,21 @@ def _concat(b: Builder, op: Op) -> Value:
 
 @lowers("stack", "stack(X) -> Y")
 def _stack(b: Builder, op: Op) -> dict[str, Value]:
-    parts = op.inputs("X")
+    parts = op.inputs("X", least=1)
     axis = op.axis(parts[0].rank + 1, default=0)
     return {"Y": _joined(b, [with_axis(b, part, axis) for part in parts], axis)}
 
 
 @lowers("split", "split(X, sections, axis)", "split_with_num(X, axis)")
 def _split(b: Builder, op: Op) -> list[Value]:
-    x = op.input("X")
+    x = op.input("X", min_rank=1)
     axis = op.axis(x.rank, "AxisTensor", "axis", default=0)
     size, counts = x.shape[axis], op.sizes("SectionsTensorList", "sections", default=[])
     if not counts:
-        counts = [size // op.attr("num")] * op.attr("num")
+        parts = op.integer("num", least=1)
+        if parts > MAX_NODES_PER_OP:
+            raise InputError(f"num={parts} is above the limit of {MAX_NODES_PER_OP:,}")
+        counts = [size // parts] * parts
     elif -1 in counts:
         counts[counts.index(-1)] = size - sum(counts) - 1
     elif not dims.is_static(counts) and not b.guess(at_most(0, functools.reduce(dims.minimum, counts))):
@@ -70,11 +74,12 @@ def _split(b: Builder, op: Op) -> list[Value]:
 
 @lowers("unstack", "unbind", "unstack(X) -> Y", "unbind(X)")
 def _unstack(b: Builder, op: Op) -> dict[str, list[Value]]:
-    x, slot = op.input("X"), "Y" if op.name == "unstack" else "Out"
+    x, slot = op.input("X", min_rank=1), "Y" if op.name == "unstack" else "Out"
     axis = op.axis(x.rank, default=0)
     if op.is_pir:
-        count = op.attr("num", default=0) or x.shape[axis]
-        count = dims.declared(count) or op.declared_inputs["X"][0].shape[axis]
+        count = op.integer("num", default=0) or x.shape[axis]
+        declared = op.declared_inputs["X"][0]
+        count = dims.declared(count) or (declared.shape[axis] if axis < declared.rank else 0)
     else:
         count = len(op.declared_outputs[slot])
     b.require(equal(x.shape[axis], count), "axis {} of {} must have size {}", axis, x.shape, count)
@@ -105,8 +110,11 @@ def _tile(b: Builder, op: Op) -> Value:
 
 @lowers("expand_as")
 def _tile_as(b: Builder, op: Op) -> Value:
-    x, shape = op.input("X"), op.input("target_tensor").shape
-    return b.reshape(_repeated(b, x, [full // size for size, full in zip(x.shape, shape, strict=True)]), shape=shape)
+    x = op.input("X")
+    shape = op.input("target_tensor", rank=x.rank).shape
+    return b.reshape(
+        _repeated(b, x, [full // size if size != 0 else 0 for size, full in zip(x.shape, shape)]), shape=shape
+    )
 
 
 def _kept_if_negative(target: int, size: int) -> int:
@@ -119,18 +127,24 @@ def _expanded_size(b: Builder, size: Size, target: Size) -> Size:
     return size if target == -1 else dims.apply(_kept_if_negative, target, size) if isinstance(target, Dim) else target
 
 
+def _with_rank_of(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
+    if x.rank > len(shape):
+        raise InputError(f"it cannot expand a tensor of rank {x.rank} to the shape {list(shape)}")
+    return with_rank(b, x, len(shape))
+
+
 @lowers("expand_v2", "expand(X, shape)")
 def _expand(b: Builder, op: Op) -> Value:
     shape = op.sizes("Shape", "expand_shapes_tensor", "shape")
-    x = with_rank(b, op.input("X"), len(shape))
+    x = _with_rank_of(b, op.input("X"), shape)
     return b.broadcast_to(x, shape=[_expanded_size(b, *sizes) for sizes in zip(x.shape, shape, strict=True)])
 
 
 @lowers("expand_as_v2", "expand_as(X, Y)")
 def _expand_as(b: Builder, op: Op) -> Value:
     like = op.optional("Y", "target_tensor")
-    shape = like.shape if like else op.attr("target_shape")
-    x = with_rank(b, op.input("X"), len(shape))
+    shape = like.shape if like else op.integers("target_shape")
+    x = _with_rank_of(b, op.input("X"), shape)
     return b.broadcast_to(x, shape=[size if full == -1 else full for size, full in zip(x.shape, shape, strict=True)])
 
 
@@ -142,7 +156,7 @@ def broadcast_together(b: Builder, values: Sequence[Value]) -> list[Value]:
 
 @lowers("broadcast_tensors", "broadcast_tensors(X)")
 def _broadcast_tensors(b: Builder, op: Op) -> list[Value]:
-    return broadcast_together(b, op.inputs("X"))
+    return broadcast_together(b, op.inputs("X", least=1))
 
 
 def along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
@@ -157,7 +171,7 @@ def positions(b: Builder, shape: Sequence[Size], axis: int) -> Value:
 
 @lowers("meshgrid", "meshgrid(X)")
 def _meshgrid(b: Builder, op: Op) -> list[Value]:
-    vectors = op.inputs("X")
+    vectors = op.inputs("X", least=1)
     return broadcast_together(b, [along(b, vector, axis, len(vectors)) for axis, vector in enumerate(vectors)])
 
 
@@ -186,9 +200,10 @@ def _rolled(b: Builder, x: Value, shift: Size, axis: int) -> Value:
 
 @lowers("roll", "roll(X, shifts)")
 def _roll(b: Builder, op: Op) -> Value:
-    x, shifts = op.input("X"), op.sizes("ShiftsTensor", "shifts")
+    x = op.input("X")
     axes = op.axes(x.rank, "axis", "dims", default=[])
-    if not axes:
+    shifts = op.sizes("ShiftsTensor", "shifts", count=len(axes) or 1)
+    if not axes or not x.rank:
         return b.reshape(_rolled(b, b.reshape(x, shape=[math.prod(x.shape)]), shifts[0], 0), shape=x.shape)
     for shift, axis in zip(shifts, axes, strict=True):
         x = _rolled(b, x, shift, axis)
@@ -197,26 +212,25 @@ def _roll(b: Builder, op: Op) -> Value:
 
 @lowers("tril_triu", "tril(X)", "triu(X)")
 def _triangle(b: Builder, op: Op) -> Value:
-    x = op.input("X")
-    if x.rank < 2:
-        raise InputError(f"it needs a matrix, not shape {x.shape}")
-    keeps = b.less_equal if op.attr("lower", default=op.name == "tril") else b.greater_equal
+    x = op.input("X", min_rank=2)
+    keeps = b.less_equal if op.flag("lower", default=op.name == "tril") else b.greater_equal
     rows, columns = positions(b, x.shape, x.rank - 2), positions(b, x.shape, x.rank - 1)
-    return b.where(keeps(columns, b.add(rows, op.attr("diagonal", default=0))), x, 0)
+    return b.where(keeps(columns, b.add(rows, op.integer("diagonal", default=0))), x, 0)
 
 
 @lowers("repeat_interleave", "repeat_interleave(X)", "repeat_interleave_with_tensor_index(X, RepeatsTensor)")
 def _repeat_interleave(b: Builder, op: Op) -> Value:
-    x, counts = op.input("X"), op.optional("RepeatsTensor")
+    x, counts = op.input("X", min_rank=1), op.optional("RepeatsTensor")
     axis = op.axis(x.rank, "dim", "axis", default=0)
     if counts is None:
-        return _repeated(b, x, replaced((1,) * x.rank, axis, op.attr("Repeats", "repeats")), each=True)
+        return _repeated(b, x, replaced((1,) * x.rank, axis, op.integer("Repeats", "repeats")), each=True)
     return b.take(x, b.repeated_positions(b.broadcast_to(counts, shape=[x.shape[axis]])), axis=axis)
 
 
 @lowers("partial_concat", "partial_sum", "partial_concat(X)", "partial_sum(X)")
 def _partial(b: Builder, op: Op) -> Value:
-    matrices, start, count = op.inputs("X"), op.attr("start_index", default=0), op.attr("length", default=-1)
+    matrices = op.inputs("X", least=1, rank=2)
+    start, count = op.integer("start_index", default=0), op.integer("length", default=-1)
     width = matrices[0].shape[1]
     start = start + width if start < 0 else start
     parts = [b.slice(x, axis=1, start=start, count=width - start if count < 0 else count) for x in matrices]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pdrt.graph import Value
+from pdrt.graph import Value, dims
 from pdrt.lowering.lod import Binding, with_levels
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -99,7 +99,7 @@ def _length(b: Builder, op: Op) -> Value:
 
 @lowers("tensor_array_to_tensor", "array_to_tensor(X) -> Out, OutIndex")
 def _to_tensor(b: Builder, op: Op) -> dict[str, Value]:
-    array, stack, result = op.input("X"), op.attr("use_stack", default=False), op.declared_outputs["Out"][0]
+    array, stack, result = op.input("X"), op.flag("use_stack", default=False), op.declared_outputs["Out"][0]
     like = Value(dtype=result.dtype, shape=result.shape[stack:])
     axis = op.axis(len(_element_type(array, like)["shape"]) + stack, "axis", default=0)
     return {"Out": stacked(b, array, like, axis, stack), "OutIndex": b.array_sizes(array, axis=axis)}
@@ -114,13 +114,14 @@ def slice_of_array(b: Builder, op: Op) -> Value:
         return _given(op, "Out", _element(b, array, start, result))
     stop = op.size("EndsTensor", "EndsTensorList", "ends")
     step = op.size("StridesTensor", "StridesTensorList", "strides", default=1)
+    b.require(dims.apply(bool, step), "the step of a slice must not be 0")
     return _given(op, "Out", _sliced(b, array, start, stop, step))
 
 
 def _sliced(b: Builder, array: Binding, start: Any, stop: Any, step: Any) -> Binding:
     def cut(part: Value) -> Value:
         elements = _listed(part)
-        if elements is not None and all(isinstance(bound, int | None) for bound in (start, stop, step)):
+        if elements is not None and all(isinstance(bound, int | None) for bound in (start, stop, step)) and step:
             return b.array_of(*elements[start:stop:step])
         return b.array_slice(part, start=start, stop=stop, step=step)
 
@@ -133,7 +134,7 @@ def reversed_array(b: Builder, op: Op) -> Value:
 
 @lowers("array_pop(X) -> Array, Out")
 def _pop(b: Builder, op: Op) -> dict[str, Value]:
-    array, index = op.binding("X"), op.attr("index")
+    array, index = op.binding("X"), op.integer("index")
     return {
         "Out": _given(op, "Out", _element(b, array, index, op.declared_outputs["Out"][0])),
         "Array": _given(op, "Array", _each_part(array, lambda part: b.array_without(part, index=index))),

@@ -1,11 +1,10 @@
 """Arithmetic, comparison and logic between tensors."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 
-from pdrt.errors import InputError
+from pdrt.errors import InputError, UnsupportedError
 from pdrt.graph import Value, dims
 from pdrt.lowering.arithmetic import as_float, power, promoted
 from pdrt.lowering.arranging import broadcast_together
@@ -34,7 +33,7 @@ def _line_up(b: Builder, x: Value, rank: int, axis: int) -> Value:
 def _operands(b: Builder, op: Op) -> list[Value]:
     pair = promoted(b, op.input("X", "X1"), op.input("Y", "X2"))
     rank = max(each.rank for each in pair)
-    return [_line_up(b, each, rank, op.attr("axis", default=-1)) for each in pair]
+    return [_line_up(b, each, rank, op.integer("axis", default=-1)) for each in pair]
 
 
 def _lowers_pair(formula: Callable[[Builder, Value, Value], Value], *names: str) -> None:
@@ -90,6 +89,8 @@ _lowers_pair(lambda b, x, y: b.cast(b.copysign(as_float(b, x), as_float(b, y)), 
 @lowers("elementwise_div", "divide(X, Y)")
 def _divide(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
+    if x.dtype.kind == "b":
+        return b.logical_and(x, y)
     return b.div(x, y) if x.dtype.kind in "fc" else _truncating_divide(b, x, y)
 
 
@@ -102,6 +103,8 @@ def _floor_divide(b: Builder, op: Op) -> Value:
 @lowers("elementwise_mod", "remainder(X, Y)")
 def _modulo(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
+    if x.dtype.kind == "c":
+        raise UnsupportedError("the remainder of complex numbers is not supported")
     if _are_sizes(b, x, y):
         return b.sub(x, b.mul(b.floor_divide(x, y), y))
     return b.remainder(x, y) if x.dtype.kind == "f" or op.release >= _MODULO_FLOORS_SINCE else b.fmod(x, y)
@@ -154,7 +157,7 @@ def _close(b: Builder, op: Op) -> Value:
     absolute = b.scalar(op.scalar("Atol", "atol", default=1e-8), x.dtype)
     near = b.less_equal(b.abs(b.sub(x, y)), b.add(b.mul(b.abs(y), relative), absolute))
     close = b.logical_or(b.equal(x, y), b.logical_and(near, b.isfinite(y)))
-    if op.attr("equal_nan", default=False):
+    if op.flag("equal_nan", default=False):
         close = b.logical_or(close, b.logical_and(b.isnan(x), b.isnan(y)))
     return close if op.name == "isclose" else _all(b, op, close)
 
@@ -192,10 +195,13 @@ def _lerp(b: Builder, op: Op) -> Value:
 
 @lowers("sum", "add_n(X)")
 def _add_all(b: Builder, op: Op) -> Value:
-    return functools.reduce(b.add, op.inputs("X"))
+    total, *terms = op.inputs("X", least=1)
+    for term in terms:
+        total = b.add(total, term)
+    return total
 
 
 @lowers("bitwise_left_shift(X, Y)", "bitwise_right_shift(X, Y)")
 def _shift(b: Builder, op: Op) -> Value:
     x, places = broadcast_together(b, _operands(b, op))
-    return b.shift_bits(x, places, left="left" in op.name, signed=op.attr("is_arithmetic", default=True))
+    return b.shift_bits(x, places, left="left" in op.name, signed=op.flag("is_arithmetic", default=True))

@@ -34,7 +34,7 @@ def _spread(b: Builder, boxes: Value, axis: int) -> Value:
 
 
 def _extra(op: Op) -> int:
-    return int(not op.attr("box_normalized", default=True))
+    return int(not op.flag("box_normalized", default=True))
 
 
 @lowers("box_coder", "box_coder(PriorBox, PriorBoxVar, TargetBox) -> OutputBox")
@@ -47,7 +47,7 @@ def _box_coder(b: Builder, op: Op) -> dict[str, Value]:
     low, high = _halves(b, _spread(b, op.input("PriorBox"), axis))
     sides = b.add(b.sub(high, low), extra)
     centres = b.add(low, b.mul(sides, 0.5))
-    variance = op.optional("PriorBoxVar") or b.constant(op.attr("variance", default=[]) or [1] * 4, target.dtype)
+    variance = op.optional("PriorBoxVar") or b.constant(op.numbers("variance", default=[]) or [1] * 4, target.dtype)
     variance = _spread(b, variance, axis)
     op.output_lods["OutputBox"] = op.lod("TargetBox")
     if encodes:
@@ -62,7 +62,7 @@ def _box_coder(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("box_clip", "box_clip(Input, ImInfo) -> Output")
 def _box_clip(b: Builder, op: Op) -> dict[str, Value]:
-    boxes, info = op.input("Input"), op.input("ImInfo")
+    boxes, info = op.input("Input", min_rank=1), op.input("ImInfo", rank=2)
     extents = b.div(b.take(info, b.constant([1, 0], np.int64), axis=1), _last(b, info, 2, 1))
     limits = b.take(b.sub(b.floor(b.add(extents, 0.5)), 1), images_of_boxes(b, op, "Input", info.shape[0]), axis=0)
     rows = boxes.shape[0]
@@ -94,23 +94,26 @@ def cell_positions(b: Builder, sizes: Sequence[Size], dtype: np.dtype) -> Value:
 
 def _yolo_predictions(b: Builder, op: Op, anchors: int) -> tuple[Value, Value]:
     """(images, anchors, height, width, 5 + classes), and the confidence in each."""
-    x = b.channels_last(op.input("X"))
+    x = b.channels_last(op.input("X", rank=4))
 
     def by_anchor(part: Value, depth: int) -> Value:
         return b.permute(b.reshape(part, shape=(*x.shape[:3], anchors, depth)), (0, 3, 1, 2, 4))
 
-    skipped = anchors if op.attr("iou_aware", default=False) else 0
-    predictions = by_anchor(_last(b, x, skipped, x.shape[3] - skipped), 5 + op.attr("class_num"))
+    skipped = anchors if op.flag("iou_aware", default=False) else 0
+    predictions = by_anchor(_last(b, x, skipped, x.shape[3] - skipped), 5 + op.integer("class_num"))
     confidence = b.sigmoid(_last(b, predictions, 4, 1))
     if skipped:
-        share, overlap = op.attr("iou_aware_factor", default=0.5), b.sigmoid(by_anchor(_last(b, x, 0, skipped), 1))
+        share, overlap = op.number("iou_aware_factor", default=0.5), b.sigmoid(by_anchor(_last(b, x, 0, skipped), 1))
         confidence = b.mul(b.pow(confidence, 1 - share), b.pow(overlap, share))
     return predictions, confidence
 
 
 @lowers("yolo_box", "yolo_box(X, ImgSize) -> Boxes, Scores")
 def _yolo_box(b: Builder, op: Op) -> dict[str, Value]:
-    anchors = np.reshape(op.attr("anchors"), (-1, 1, 1, 2))
+    sides = op.integers("anchors")
+    if len(sides) % 2:
+        raise InputError(f"anchors={sides} must have a width and a height for each")
+    anchors = np.reshape(sides, (-1, 1, 1, 2))
     predictions, confidence = _yolo_predictions(b, op, len(anchors))
     (images, _, height, width, depth), dtype = predictions.shape, predictions.dtype
     extent = b.reshape(b.cast(op.input("ImgSize"), dtype=dtype), shape=(images, 1, 1, 1, 2))
@@ -118,16 +121,16 @@ def _yolo_box(b: Builder, op: Op) -> dict[str, Value]:
     # Before 2.0 the map is taken to be square.
     cell = b.div(extent, b.tensor_of([height if op.release < (2, 0) else width, height], dtype))
 
-    stretch = op.attr("scale_x_y", default=1.0)
+    stretch = op.number("scale_x_y", default=1.0)
     within = b.add(b.mul(b.sigmoid(_last(b, predictions, 0, 2)), stretch), (1 - stretch) / 2)
     centres = b.mul(b.add(cell_positions(b, (height, width), dtype), within), cell)
-    priors = b.constant(anchors / (2 * op.attr("downsample_ratio", default=32)), dtype)
+    priors = b.constant(anchors / (2.0 * op.integer("downsample_ratio", default=32)), dtype)
     reach = b.mul(b.mul(b.exp(_last(b, predictions, 2, 2)), priors), cell)
     low, high = b.sub(centres, reach), b.add(centres, reach)
-    if op.attr("clip_bbox", default=True):
+    if op.flag("clip_bbox", default=True):
         low, high = b.larger(low, 0), b.smaller(high, b.sub(extent, 1))
 
-    doubtful = b.less(confidence, op.attr("conf_thresh", default=0.01))
+    doubtful = b.less(confidence, op.number("conf_thresh", default=0.01))
     scores = b.mul(b.sigmoid(_last(b, predictions, 5, depth - 5)), confidence)
     return {
         slot: b.reshape(b.where(doubtful, 0, each), shape=(images, len(anchors) * height * width, each.shape[-1]))

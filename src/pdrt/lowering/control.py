@@ -19,6 +19,12 @@ from pdrt.ops.builder import Builder
 from pdrt.ops.registry import equal
 
 
+def _bodies(op: Op, count: int) -> list[Graph]:
+    if len(op.node.regions) != count:
+        raise InputError(f"it has {len(op.node.regions)} bodies where {count} are needed")
+    return op.node.regions
+
+
 def _assign(op: Op, targets: Sequence[Value], sources: Sequence[Value]) -> None:
     """All at once, since a loop may swap its variables."""
     if len(targets) != len(sources):
@@ -43,19 +49,20 @@ def _two_way(b: Builder, op: Op) -> None:
 
 @lowers(*CONDITIONAL_BLOCKS)
 def _conditional_block(b: Builder, op: Op) -> None:
-    if op.attr("is_scalar_condition", default=False):
+    (body,) = _bodies(op, 1)
+    if op.flag("is_scalar_condition", default=False):
         condition = op.input("Cond")
     else:
         tested = filter(None, map(op.context.held, blocks_inputs(op.node)))
         counts = [math.prod(held.value.shape) for held in tested if held.value.kind == "tensor"]
         condition = b.greater(b.scalar(functools.reduce(dims.minimum, counts, 1), np.int64), 0)
-    branch(op, condition, [lambda: op.context.lower_nodes(op.node.regions[0], op.needed), lambda: None], op.needed)
+    branch(op, condition, [lambda: op.context.lower_nodes(body, op.needed), lambda: None], op.needed)
     _report(op, op.node.outputs)
 
 
 @lowers("select_input", "select_input(Mask, *X)")
 def _select_input(b: Builder, op: Op) -> None:
-    context, (result,), candidates = op.context, op.declared_outputs["Out"], op.declared_inputs["X"]
+    context, result, candidates = op.context, op.declared_outputs["Out"][0], op.declared_inputs["X"]
     mask, choices = b.scalar(op.input("Mask"), np.int64), [context.held(candidate) for candidate in candidates]
 
     def choose(low: int, high: int) -> None:
@@ -88,14 +95,14 @@ def _if(b: Builder, op: Op) -> None:
         if region.outputs:
             _assign(op, op.node.outputs, region.outputs)
 
-    then, otherwise = op.node.regions
+    then, otherwise = _bodies(op, 2)
     branch(op, op.input("Cond"), [lambda: arm(then), lambda: arm(otherwise)], op.needed)
     _report(op, op.node.outputs)
 
 
 def _carried_by_name(op: Op) -> Variables:
     """What the body writes, and the next trip or a later op reads. What is unset until then is the body's own."""
-    effects, flow = op.context.flow.of_graph(op.node.regions[0]), op.context.flow
+    effects, flow = op.context.flow.of_graph(*_bodies(op, 1)), op.context.flow
     arrays = flow.variables(value for value in (*op.node.operands, *op.node.outputs) if value.kind == "array")
     kept = {name for name in effects.reads & effects.writes if name in arrays or op.context.held(name)}
     return (op.needed & effects.writes) | kept
@@ -111,8 +118,8 @@ def _legacy_while(b: Builder, op: Op) -> None:
 
 @lowers("while(Cond, *X)")
 def _while(b: Builder, op: Op) -> None:
-    context, flow, (body,) = op.context, op.context.flow, op.node.regions
-    state = [Value(variable=f"{op.node.operands[0].variable} of a loop", dtype=np.dtype(bool)), *body.inputs]
+    context, flow, (body,) = op.context, op.context.flow, _bodies(op, 1)
+    state = [Value(variable=f"{op.declared_inputs['Cond'][0].variable} of a loop", dtype=np.dtype(bool)), *body.inputs]
     _assign(op, state, op.node.operands)
     read = flow.variables(value for node in body.walk() for value in node.operands)
     writes = flow.of_graph(body).writes
@@ -136,14 +143,20 @@ def _while(b: Builder, op: Op) -> None:
 @lowers("recurrent")
 def _recurrent(b: Builder, op: Op) -> dict[str, list[Value]]:
     """Fluid's StaticRNN. Its body has variables of its own with the names of the op's inputs and outputs."""
-    context, (body,), inputs = op.context, op.node.regions, op.inputs("inputs")
+    context, (body,), inputs = op.context, _bodies(op, 1), op.inputs("inputs", least=1, min_rank=1)
     names = context.program.declarations
     inner = {names[v.variable].name: v for node in body.walk() for v in (*node.operands, *node.outputs)}
-    traced = [inner[names[value.variable].name] for value in op.declared_outputs["outputs"]]
-    links = zip(op.attr("ex_states"), op.attr("states"), op.declared_inputs.get("initial_states", ()))
-    states = [(inner[old], inner[new], first) for old, new, first in links if old in inner]
+
+    def own(name: str) -> Value:
+        if name not in inner:
+            raise InputError(f"its body has no variable {name!r}")
+        return inner[name]
+
+    traced = [own(names[value.variable].name) for value in op.declared_outputs["outputs"]]
+    links = zip(op.texts("ex_states"), op.texts("states"), op.declared_inputs.get("initial_states", ()))
+    states = [(inner[old], own(new), first) for old, new, first in links if old in inner]
     step, going, *traces = (f"{op.node.outputs[0].name} {role}" for role in ("step", "going", *range(len(traced))))
-    steps, reverse = inputs[0].shape[0], op.attr("reverse", default=False)
+    steps, reverse = inputs[0].shape[0], op.flag("reverse", default=False)
 
     def advance(count: Value) -> None:
         context.variables |= {step: Binding(count), going: Binding(b.less(count, steps))}
@@ -166,7 +179,8 @@ def _recurrent(b: Builder, op: Op) -> dict[str, list[Value]]:
     context.variables |= {trace: Binding(b.array_of()) for trace in traces}
     advance(b.scalar(0, np.int64))
     Loop(op, going, trip, [step, *traces, *(old.variable for old, _, _ in states)], traces).lower()
-    results = [stacked(b, context.variables[trace].value, like, 0, stack=True) for trace, like in zip(traces, traced)]
+    arrays = [context.variables.get(trace, Binding(b.array_of())) for trace in traces]  # unset if every trip fails
+    results = [stacked(b, array.value, like, 0, stack=True) for array, like in zip(arrays, traced)]
     results = [b.reshape(x, shape=(steps, *x.shape[1:])) for x in results]
     return {"outputs": [b.slice(x, axis=0, start=steps - 1, count=steps, step=-1) if reverse else x for x in results]}
 

@@ -15,17 +15,20 @@ from pdrt.ops.registry import at_most
 
 def _geometry(op: Op, x: Value, window: Shape) -> dict[str, Any]:
     ones = [1] * len(window)
-    strides = op.attr("strides", default=ones)
+    strides = op.integers("strides", default=ones, count=len(window), least=1)
+    dilations = ones
+    if padding_algorithm(op) != "SAME":
+        dilations = op.integers("dilations", default=ones, count=len(window), least=1)
     return {
         "strides": strides,
         "pads": window_pads(op, x.shape[1:-1], window, strides),
-        "dilations": ones if padding_algorithm(op) == "SAME" else op.attr("dilations", default=ones),
-        "groups": op.attr("groups", default=1),
+        "dilations": dilations,
+        "groups": op.integer("groups", default=1, least=1),
     }
 
 
-def _filter(b: Builder, op: Op) -> Value:
-    w = op.input("Filter")
+def _filter(b: Builder, op: Op, rank: int) -> Value:
+    w = op.input("Filter", rank=rank)
     return b.permute(w, (*range(2, w.rank), 1, 0))
 
 
@@ -33,7 +36,8 @@ def _filter(b: Builder, op: Op) -> Value:
 @lowers(*(f"{name}(Input, Filter) -> Output" for name in ("conv2d", "depthwise_conv2d", "conv3d")))
 @lowers(*(f"depthwise_conv{rank}d_bias(Input, Filter, Bias) -> Output" for rank in (2, 3)))
 def _conv(b: Builder, op: Op) -> dict[str, Value]:
-    x, w = read_image(b, op, "Input"), _filter(b, op)
+    x = read_image(b, op, "Input")
+    w = _filter(b, op, x.rank)
     return _biased(b, op, b.conv(x, w, **_geometry(op, x, w.shape[:-2])))
 
 
@@ -51,7 +55,8 @@ def _biased(b: Builder, op: Op, y: Value) -> dict[str, Value]:
     "conv3d_transpose(Input, Filter) -> Output",
 )
 def _conv_transpose(b: Builder, op: Op) -> dict[str, Value]:
-    x, w = read_image(b, op, "Input"), op.input("Filter")
+    x = read_image(b, op, "Input")
+    w = op.input("Filter", rank=x.rank)
     inputs, width, *window = w.shape
     geometry = _geometry(op, x, tuple(window))
     groups, strides, pads = geometry["groups"], geometry["strides"], geometry["pads"]

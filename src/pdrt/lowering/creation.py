@@ -1,32 +1,35 @@
 """Ops that make tensors from sizes and numbers, and ops that only copy."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from pdrt.graph import Value, dims
-from pdrt.graph.dims import Dim, Size
+from pdrt.graph.dims import Dim
 from pdrt.lowering.arranging import positions
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
+from pdrt.lowering.shapes import resolved
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import replaced
 from pdrt.ops.registry import at_most
 from pdrt.ops.symbolic import is_whole
 
 _FLOAT64 = np.dtype(np.float64)
+_INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 
 def _fill(op: Op, dtype: np.dtype[Any]) -> Any:
     """What to fill with. Of the two attributes, only the text is exact for 64-bit types."""
-    text = op.attr("str_value", default="")
+    text = op.text("str_value", default="")
     if op.optional("ValueTensor") or not text:
         return op.scalar("ValueTensor", "value", default=0)
     if text in ("True", "False"):
         return text == "True"
-    exact = dtype.kind == "i" and op.release < (2, 3, 0) and text.lstrip("-").isdigit()  # later, read as a double
-    return int(text) if exact else float(text)
+    exact = dtype.kind == "i" and op.release < (2, 3, 0) and _INTEGER.fullmatch(text)  # later, read as a double
+    return int(text) if exact and abs(int(text)) < 2**63 else op.number("str_value")
 
 
 @lowers(
@@ -51,12 +54,12 @@ def _fill_like(b: Builder, op: Op) -> Value:
 @lowers("fill_any")
 def _fill_any(b: Builder, op: Op) -> Value:
     x = op.input("X")
-    return b.full(x.shape, op.attr("value_float" if x.dtype.kind == "f" else "value_int", default=0), x.dtype)
+    return b.full(x.shape, op.number("value_float" if x.dtype.kind == "f" else "value_int", default=0), x.dtype)
 
 
 @lowers("fill_constant_batch_size_like", "full_batch_size_like(Input)")
 def _fill_batch(b: Builder, op: Op) -> Value:
-    x, shape, dtype = op.input("Input"), tuple(op.attr("shape")), op.dtype(default=np.float32)
+    x, shape, dtype = op.input("Input", min_rank=1), tuple(op.integers("shape")), op.dtype(default=np.float32)
     axis, lod = op.axis(x.rank, "input_dim_idx", default=0), op.lod("Input")
     batch = lod[-1].shape[0] - 1 if lod and axis == 0 else x.shape[axis]
     op.output_lods["Out"] = ()
@@ -66,14 +69,17 @@ def _fill_batch(b: Builder, op: Op) -> Value:
 
 @lowers("full_int_array()")
 def _int_array(b: Builder, op: Op) -> Value:
-    return b.constant(np.array(op.attr("value"), np.int64), op.dtype(default=np.int64))
+    return b.constant(np.array(op.integers("value"), np.int64), op.dtype(default=np.int64))
 
 
 def listed_values(b: Builder, op: Op, dtype: np.dtype[Any]) -> Value:
     """The constant that an op's attributes hold. In older files, each dtype has an attribute of its own."""
     names = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values", "fp16_values")
-    values: list[Any] = next(filter(None, (op.attr(name, default=None) for name in (*names, "int8_values"))), [])
-    return b.constant(np.reshape(values, op.attr("shape", default=[]) or (() if len(values) == 1 else -1)), dtype)
+    values: list[Any] = next(filter(None, (op.scalars(name, default=[]) for name in (*names, "int8_values"))), [])
+    shape = op.integers("shape", default=[]) or ([] if len(values) == 1 else [-1])
+    return b.reshape(
+        b.constant(values, dtype), shape=resolved((len(values),), shape) if values or -1 in shape else shape
+    )
 
 
 @lowers("assign_value", "assign_value()", "assign_value_(Output)")
@@ -98,14 +104,9 @@ def _print(b: Builder, op: Op) -> Value:
 
 @lowers("eye", "eye(num_rows, num_columns)")
 def _eye(b: Builder, op: Op) -> Value:
-    rows, columns = whole_size(b, op, "num_rows"), whole_size(b, op, "num_columns", default=-1)
+    rows, columns = op.size("num_rows", default=0), op.size("num_columns", default=-1)
     shape = rows, rows if columns == -1 else columns
     return b.cast(b.equal(positions(b, shape, 0), positions(b, shape, 1)), dtype=op.dtype(default=np.float32))
-
-
-def whole_size(b: Builder, op: Op, name: str, default: int = 0) -> Size:
-    """A size that PIR may hold in a tensor of floats."""
-    return b.sizes_of(b.scalar(op.scalar(name, default=default), np.int64))[0]
 
 
 def _range_length(start: float, end: float, step: float, dtype: np.dtype[Any]) -> int:
@@ -120,8 +121,8 @@ def _range_length(start: float, end: float, step: float, dtype: np.dtype[Any]) -
 def _range(b: Builder, op: Op) -> Value:
     bounds = [op.input(slot) for slot in ("Start", "End", "Step")]
     dtype = op.dtype(default=bounds[0].dtype)
+    start, end, step = sizes = [op.reals(slot, count=1)[0] for slot in ("Start", "End", "Step")]
     exact = np.result_type(*(bound.dtype for bound in bounds))
-    start, end, step = sizes = [op.size(slot) for slot in ("Start", "End", "Step")]
     b.require(dims.apply(bool, step), "the step of a range must not be 0")
     whole = [int(size) if isinstance(size, float) and size.is_integer() else size for size in sizes]
     simple = (exact.kind == "i" or all(map(is_whole, whole))) and not isinstance(step, Dim) and step > 0

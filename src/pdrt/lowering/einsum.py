@@ -85,7 +85,7 @@ def _contract(b: Builder, left: _Term, right: _Term, needed: Collection[str]) ->
 
 @lowers("einsum", "einsum(Operands) -> Out, InnerCache, XShape")
 def _einsum(b: Builder, op: Op) -> Value:
-    equation, operands = op.attr("equation").replace(" ", ""), op.inputs("Operands")
+    equation, operands = op.text("equation").replace(" ", ""), op.inputs("Operands")
     spelt = equation.partition("->")[0].split(",")
     if len(spelt) != len(operands):
         raise InputError(f"{equation!r} does not describe {len(operands)} operands")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering.arithmetic import as_float
 from pdrt.lowering.arranging import broadcast_together
@@ -52,7 +53,7 @@ def _as_real(b: Builder, op: Op) -> Value:
 
 @lowers("as_complex", "as_complex(X)")
 def _as_complex(b: Builder, op: Op) -> Value:
-    x = op.input("X")
+    x = op.input("X", min_rank=1)
     b.require(equal(x.shape[-1], 2), "the last axis of {} must have size 2", x.shape)
     parts = (b.slice(x, axis=x.rank - 1, start=start, count=1) for start in range(2))
     return b.complex_from_parts(*(b.reshape(part, shape=x.shape[:-1]) for part in parts))
@@ -61,15 +62,17 @@ def _as_complex(b: Builder, op: Op) -> Value:
 @lowers("fft_r2c", "fft_r2c(X)", "fft_c2c", "fft_c2c(X)", "fft_c2r", "fft_c2r(X)")
 def _fft(b: Builder, op: Op) -> Value:
     """NumPy's real transforms go one way each, so the other way conjugates around them."""
-    x, forward = op.input("X"), op.attr("forward")
+    x, forward = op.input("X", min_rank=1), op.flag("forward")
     axes = op.axes(x.rank, "axes")
+    if not axes or len(set(axes)) < len(axes):
+        raise InputError(f"axes={axes} must name one or more distinct axes")
     norm = op.choice("normalization", of=("forward", "backward", "ortho"))
     sizes = [x.shape[axis] for axis in axes]
     if op.name == "fft_c2r":
-        sizes[-1] = op.attr("last_dim_size", default=0) or 2 * (sizes[-1] - 1)
+        sizes[-1] = op.integer("last_dim_size", default=0) or 2 * (sizes[-1] - 1)
         kind = "irfftn"
     else:
-        kind = "rfftn" if op.name == "fft_r2c" and op.attr("onesided") else "fftn"
+        kind = "rfftn" if op.name == "fft_r2c" and op.flag("onesided") else "fftn"
     if forward != (kind == "irfftn"):
         return b.fft(x, kind=kind, axes=axes, sizes=sizes, norm=norm)
     norm = {"forward": "backward", "backward": "forward"}.get(norm, norm)
@@ -86,7 +89,7 @@ def _frames(b: Builder, x: Value, length: int, hop: int) -> Value:
 
 @lowers("frame", "frame(X)")
 def _frame(b: Builder, op: Op) -> Value:
-    x, length, hop = op.input("X"), op.attr("frame_length"), op.attr("hop_length")
+    x, length, hop = op.input("X", min_rank=1), op.integer("frame_length"), op.integer("hop_length", least=1)
     if op.choice("axis", of=(0, -1), default=-1) == -1:
         return _frames(b, x, length, hop)
     frames = _frames(b, b.permute(x, (*range(1, x.rank), 0)), length, hop)
@@ -95,15 +98,15 @@ def _frame(b: Builder, op: Op) -> Value:
 
 @lowers("stft", "stft(X, Window)")
 def _short_time_fft(b: Builder, op: Op) -> Value:
-    x, length = op.input("X"), op.attr("n_fft")
-    frames = b.mul(_frames(b, x, length, op.attr("hop_length")), b.reshape(op.input("Window"), shape=(length, 1)))
-    kind, norm = "rfftn" if op.attr("onesided") else "fftn", "ortho" if op.attr("normalized") else "backward"
+    x, length, hop = op.input("X", min_rank=1), op.integer("n_fft"), op.integer("hop_length", least=1)
+    frames = b.mul(_frames(b, x, length, hop), b.reshape(op.input("Window"), shape=(length, 1)))
+    kind, norm = "rfftn" if op.flag("onesided") else "fftn", "ortho" if op.flag("normalized") else "backward"
     return b.fft(frames, kind=kind, axes=(x.rank - 1,), sizes=(length,), norm=norm)
 
 
 @lowers("overlap_add", "overlap_add(X)")
 def _overlap_add(b: Builder, op: Op) -> Value:
-    x, hop = op.input("X"), op.attr("hop_length")
+    x, hop = op.input("X", min_rank=2), op.integer("hop_length")
     leading = op.choice("axis", of=(0, -1), default=-1) == 0
     x = b.permute(x, (*range(2, x.rank), 0, 1)) if leading else transposed(b, x)
     signal = b.overlap_add(x, hop=hop)

@@ -15,17 +15,15 @@ _CHANNELS_LAST = ("NHWC", "NDHWC", "NWC", "NLC")
 
 def has_channels_last(op: Op) -> bool:
     name = "data_layout" if "data_layout" in op.node.attrs else "data_format"
-    layout = op.attr(name, default="NCHW")
+    layout = op.text(name, default="NCHW")
     if layout.upper() not in _CHANNELS_FIRST + _CHANNELS_LAST:
         raise op.unsupported(name, layout)
     return layout.upper() in _CHANNELS_LAST
 
 
-def read_image(b: Builder, op: Op, slot: str = "X") -> Value:
+def read_image(b: Builder, op: Op, slot: str = "X", rank: int | None = None) -> Value:
     """An input, with its channels last."""
-    x = op.input(slot)
-    if x.rank < 3:
-        raise InputError(f"its input of shape {x.shape} has no spatial axis")
+    x = op.input(slot, rank=rank, min_rank=3)
     return x if has_channels_last(op) else b.channels_last(x)
 
 

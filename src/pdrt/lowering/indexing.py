@@ -43,7 +43,7 @@ def _index_select(b: Builder, op: Op) -> Value:
 
 @lowers("lookup_table", "lookup_table_v2", "lookup_table(W, Ids)", "embedding(Ids, W)")
 def _embedding(b: Builder, op: Op) -> Value:
-    table, ids, padding = op.input("W"), op.input("Ids"), op.attr("padding_idx", default=-1)
+    table, ids, padding = op.input("W"), op.input("Ids"), op.integer("padding_idx", default=-1)
     if op.name == "lookup_table":
         ids = without_axes(b, ids, [ids.rank - 1])
     if ids.dtype.kind != "i":
@@ -58,7 +58,7 @@ def _one_hot(b: Builder, op: Op) -> Value:
     if op.name == "one_hot" and not op.is_pir:
         x = without_axes(b, x, [x.rank - 1])
     classes = b.iota(count=op.size("depth_tensor", "depth"), dtype=x.dtype)
-    if not op.attr("allow_out_of_range", default=False):
+    if not op.flag("allow_out_of_range", default=False):
         x = b.take(classes, x, axis=0)  # the same numbers, checked
     return b.cast(b.equal(with_axis(b, x, x.rank), classes), dtype=op.dtype(default=np.float32))
 
@@ -72,7 +72,7 @@ def _coordinates(b: Builder, index: Value) -> list[Value]:
 
 @lowers("gather_nd", "gather_nd(X, Index)")
 def _gather_nd(b: Builder, op: Op) -> Value:
-    x, index = op.input("X"), op.input("Index")
+    x, index = op.input("X"), op.input("Index", min_rank=1)
     coordinates = _coordinates(b, index)
     if not coordinates:
         shape = (*index.shape[:-1], *x.shape)
@@ -98,8 +98,8 @@ def _index_sample(b: Builder, op: Op) -> Value:
 
 @lowers("multiplex", "multiplex(X, Ids)")
 def _multiplex(b: Builder, op: Op) -> Value:
-    choices = b.concat(*(with_axis(b, x, 0) for x in op.inputs("X")), axis=0)
-    ids = _as_vector(b, op.input("Ids"))
+    choices = b.concat(*(with_axis(b, x, 0) for x in op.inputs("X", least=1)), axis=0)
+    ids = _as_vector(b, op.input("Ids", min_rank=1))
     return b.take_nd(choices, ids, positions(b, ids.shape, 0))
 
 
@@ -117,7 +117,7 @@ def put(b: Builder, x: Value, indices: Sequence[Value], updates: Value | float, 
 
 def _corner(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
     """Paddle lets updates be larger than their indices, and ignores the excess."""
-    for axis, count in enumerate(shape):
+    for axis, count in enumerate(shape[: x.rank]):
         if x.shape[axis] not in (1, count):
             x = b.slice(x, axis=axis, start=0, count=dims.minimum(count, x.shape[axis]))
     return x
@@ -127,14 +127,14 @@ def _corner(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
 def _scatter(b: Builder, op: Op) -> Value:
     x, ids = op.input("X"), _as_vector(b, op.input("Ids"))
     updates = _corner(b, op.input("Updates"), ids.shape)
-    if op.attr("overwrite", default=True):
+    if op.flag("overwrite", default=True):
         return put(b, x, [ids], updates)
     return put(b, put(b, x, [ids], 0), [ids], updates, "add")
 
 
 @lowers("scatter_nd_add", "scatter_nd_add(X, Index, Updates)")
 def _scatter_nd_add(b: Builder, op: Op) -> Value:
-    x, index, updates = op.input("X"), op.input("Index"), op.input("Updates")
+    x, index, updates = op.input("X"), op.input("Index", min_rank=1), op.input("Updates")
     if coordinates := _coordinates(b, index):
         return put(b, x, coordinates, updates, "add")
     everything = b.full(index.shape[:-1], 0, np.int64)
@@ -145,7 +145,7 @@ def _scatter_nd_add(b: Builder, op: Op) -> Value:
 def _put_along_axis(b: Builder, op: Op) -> dict[str, Value]:
     x, index, updates = op.input("Input"), op.input("Index"), op.input("Value")
     how = op.choice("Reduce", "reduce", of=_COMBINERS, default="assign")
-    includes_self = op.attr("Include_self", "include_self", default=True)
+    includes_self = op.flag("Include_self", "include_self", default=True)
     indices = _along_axis(b, index, op.axis(x.rank, "Axis", "axis"))
     updates = _corner(b, with_rank(b, updates, index.rank), index.shape)
     start: Value = x
@@ -174,8 +174,8 @@ def _index_add(b: Builder, op: Op) -> Value:
 
 @lowers("index_put", "index_put(x, indices, value) -> out")
 def _index_put(b: Builder, op: Op) -> dict[str, Value]:
-    x, given, updates = op.input("x"), op.inputs("indices"), op.input("value")
-    accumulates = op.attr("accumulate", default=False)
+    x, given, updates = op.input("x"), op.inputs("indices", least=1), op.input("value")
+    accumulates = op.flag("accumulate", default=False)
     if len(given) == 1 and given[0].dtype == np.bool_ and math.prod(updates.shape) == 1:
         if given[0].rank > x.rank:
             raise InputError(f"a mask of shape {given[0].shape} does not fit {x.shape}")

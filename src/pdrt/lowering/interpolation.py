@@ -50,7 +50,7 @@ def _step(sizes: Shape, outs: Shape, axis: int, scale: Any, align_corners: bool)
 
 def _scales(op: Op, axes: int) -> list[Any]:
     """A factor for each axis, or none at all."""
-    scales = op.sizes("Scale", "scale", default=[])
+    scales = op.reals("Scale", "scale", default=[])
     if dims.is_static(scales) and not all(scale > 0 for scale in scales):
         return []
     return scales * axes if len(scales) == 1 else scales[:axes]
@@ -64,17 +64,17 @@ def _interpolate(b: Builder, op: Op) -> Value:
     outs = op.sizes("SizeTensor", default=[])
     scales = [] if outs else _scales(op, len(sizes))
     outs = outs or op.sizes("OutSize", default=[]) or [_scaled_size(op, *pair) for pair in zip(sizes, scales)]
-    outs = tuple(outs or (op.attr(name) for name in ("out_d", "out_h", "out_w")[-len(sizes) :]))
+    outs = tuple(outs or (op.integer(name) for name in ("out_d", "out_h", "out_w")[-len(sizes) :]))
     if len(outs) != len(sizes):
         raise InputError(f"the output size {outs} does not fit an input of rank {x.rank}")
     if outs == sizes:
         return op.input("X")
     if not scales or not (op.is_pir or op.name.endswith("_v2")):
         scales = [0] * len(sizes)
-    align_corners = op.attr("align_corners", default=True)
+    align_corners = op.flag("align_corners", default=True)
     if kind == "nearest":
         centred = align_corners
     else:
-        centred = not align_corners and (kind == "cubic" or op.attr("align_mode", default=1) == 0)
+        centred = not align_corners and (kind == "cubic" or op.integer("align_mode", default=1) == 0)
     ratios = [_step(sizes, outs, axis, scale, align_corners) for axis, scale in enumerate(scales)]
     return in_layout(b, op, b.resize(x, kind=kind, sizes=outs, ratios=ratios, centred=centred))

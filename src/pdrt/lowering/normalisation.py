@@ -52,8 +52,8 @@ def _moments(b: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]
 def _batch_norm(b: Builder, op: Op) -> dict[str, Value]:
     x = op.input("X")
     axis = _channel_axis(op, x)
-    frozen = op.attr("is_test", default=True) and not op.attr("trainable_statistics", default=False)
-    if frozen or op.attr("use_global_stats", default=False):
+    frozen = op.flag("is_test", default=True) and not op.flag("trainable_statistics", default=False)
+    if frozen or op.flag("use_global_stats", default=False):
         mean, variance = op.input("Mean"), op.input("Variance")
         running = {"MeanOut": mean, "VarianceOut": variance}
     else:
@@ -63,7 +63,7 @@ def _batch_norm(b: Builder, op: Op) -> dict[str, Value]:
     scale, bias = (
         b.cast(v, dtype=wide) if (v := op.optional(slot)) else absent for slot, absent in (("Scale", 1), ("Bias", 0))
     )
-    gain = b.div(scale, b.sqrt(b.add(b.cast(variance, dtype=wide), op.attr("epsilon", default=_EPSILON))))
+    gain = b.div(scale, b.sqrt(b.add(b.cast(variance, dtype=wide), op.number("epsilon", default=_EPSILON))))
     return {"Y": _affine(b, x, axis, gain, b.sub(bias, b.mul(b.cast(mean, dtype=wide), gain))), **running}
 
 
@@ -75,13 +75,13 @@ def _affine_channel(b: Builder, op: Op) -> Value:
 
 @lowers("layer_norm", "layer_norm(X, Scale, Bias) -> Y, Mean, Variance")
 def _layer_norm(b: Builder, op: Op) -> dict[str, Value]:
-    x = op.input("X")
+    x = op.input("X", min_rank=1)
     axis = op.axis(x.rank, "begin_norm_axis", default=1)
     weights = [op.optional("Scale"), op.optional("Bias")]
     width = math.prod(next(filter(None, weights)).shape if any(weights) else x.shape[axis:])
     rows = b.reshape(x, shape=(*x.shape[:axis], width))
     scale, bias = (each and b.reshape(b.cast(each, dtype=x.dtype), shape=(width,)) for each in weights)
-    y = b.layer_norm(rows, scale, bias, epsilon=op.attr("epsilon", default=_EPSILON))
+    y = b.layer_norm(rows, scale, bias, epsilon=op.number("epsilon", default=_EPSILON))
     results = {"Y": y if axis == x.rank - 1 else b.reshape(y, shape=x.shape)}
     if op.wanted("Mean") or op.wanted("Variance"):
         for slot, moment in zip(("Mean", "Variance"), _moments(b, rows, (axis,))):
@@ -91,14 +91,16 @@ def _layer_norm(b: Builder, op: Op) -> dict[str, Value]:
 
 def _normalise_groups(b: Builder, op: Op, x: Value, groups: Size) -> Value:
     """`x` has its channels first."""
-    rows = b.reshape(x, shape=(x.shape[0], groups, x.shape[1] // groups * math.prod(x.shape[2:])))
-    y = b.layer_norm(rows, None, None, epsilon=op.attr("epsilon", default=_EPSILON))
+    rows = b.reshape(
+        x, shape=(x.shape[0], groups, (x.shape[1] // groups if groups != 0 else 0) * math.prod(x.shape[2:]))
+    )
+    y = b.layer_norm(rows, None, None, epsilon=op.number("epsilon", default=_EPSILON))
     return _affine(b, b.reshape(y, shape=x.shape), 1, op.optional("Scale"), op.optional("Bias"))
 
 
 @lowers("group_norm", "group_norm(X, Scale, Bias) -> Y")
 def _group_norm(b: Builder, op: Op) -> dict[str, Value]:
-    x, groups = op.input("X"), op.attr("groups")
+    x, groups = op.input("X"), op.integer("groups", least=1)
     if _channel_axis(op, x) == 1:
         return {"Y": _normalise_groups(b, op, x, groups)}
     return {"Y": b.channels_last(_normalise_groups(b, op, b.channels_first(x), groups))}
@@ -106,18 +108,18 @@ def _group_norm(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("instance_norm", "instance_norm(X, Scale, Bias) -> Y")
 def _instance_norm(b: Builder, op: Op) -> dict[str, Value]:
-    x = op.input("X")
+    x = op.input("X", min_rank=2)
     return {"Y": _normalise_groups(b, op, x, x.shape[1])}
 
 
 @lowers("data_norm")
 def _data_norm(b: Builder, op: Op) -> dict[str, Value]:
-    x, seen = op.input("X"), op.input("BatchSize")
+    x, seen = op.input("X", rank=2), op.input("BatchSize")
     means, scales = b.div(op.input("BatchSum"), seen), b.sqrt(b.div(seen, op.input("BatchSquareSum")))
     y = b.mul(b.sub(x, means), scales)
-    if op.attr("enable_scale_and_shift", default=False):
+    if op.flag("enable_scale_and_shift", default=False):
         y = b.add(b.mul(y, op.input("scale_w")), op.input("bias"))
-    if (width := op.attr("slot_dim", default=-1)) > 0:
+    if (width := op.integer("slot_dim", default=-1)) > 0:
         # A slot's first number counts its impressions, and a slot without any gives zeros.
         slots = (x.shape[0], x.shape[1] // width, width)
         unseen = b.less(b.abs(b.slice(b.reshape(x, shape=slots), axis=2, start=0, count=1)), 1e-7)
@@ -127,14 +129,14 @@ def _data_norm(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("lrn", "lrn(X) -> Out, MidOut")
 def _local_response_norm(b: Builder, op: Op) -> dict[str, Value]:
-    x, span = read_image(b, op), op.attr("n", default=5)
+    x, span = read_image(b, op), op.integer("n", default=5)
     squares = b.reshape(b.mul(x, x), shape=(math.prod(x.shape[:-1]), x.shape[-1], 1))
     pads = [((span - 1) // 2, span // 2)]
     mean = b.pool(squares, kind="mean", sizes=x.shape[-1:], window=[span], strides=[1], pads=pads, counts_padding=True)
     base = b.add(
-        b.mul(b.reshape(mean, shape=x.shape), op.attr("alpha", default=1e-4) * span), op.attr("k", default=2.0)
+        b.mul(b.reshape(mean, shape=x.shape), op.number("alpha", default=1e-4) * span), op.number("k", default=2.0)
     )
-    y = b.mul(x, b.pow(base, -op.attr("beta", default=0.75)))
+    y = b.mul(x, b.pow(base, -op.number("beta", default=0.75)))
     return {"Out": in_layout(b, op, y), "MidOut": in_layout(b, op, base)}
 
 
@@ -142,9 +144,9 @@ def _local_response_norm(b: Builder, op: Op) -> dict[str, Value]:
 def _spectral_norm(b: Builder, op: Op) -> Value:
     def unit(vector: Value) -> Value:
         length = b.sqrt(b.reduce(b.mul(vector, vector), kind="sum", axes=(0,)))
-        return b.div(vector, b.add(length, op.attr("eps", default=1e-12)))
+        return b.div(vector, b.add(length, op.number("eps", default=1e-12)))
 
-    weight = op.input("Weight")
+    weight = op.input("Weight", min_rank=1)
     axis = op.axis(weight.rank, "dim", default=0)
     rows, columns = weight.shape[axis], math.prod(replaced(weight.shape, axis))
     order = (axis, *replaced(tuple(range(weight.rank)), axis))

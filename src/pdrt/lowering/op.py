@@ -2,39 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pdrt.errors import InputError, UnsupportedError
-from pdrt.formats import dtype_of
 from pdrt.graph import Node, Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering.attributes import REQUIRED, Attributes, check_count
 from pdrt.lowering.registry import Lowering
 from pdrt.lowering.weight_only import restored
+from pdrt.ops.operands import INTEGER, REAL, check_operand
 
 if TYPE_CHECKING:
     from pdrt.lowering.context import Context
     from pdrt.lowering.lod import Binding, LoD
 
-REQUIRED: Any = object()
+
+class _Slots(dict[str, list[Value]]):
+    def __missing__(self, slot: str) -> list[Value]:
+        raise InputError(f"it has nothing in its slot {slot}")
 
 
 def _by_slot(slots: Sequence[str], values: Sequence[Value | None]) -> dict[str, list[Value]]:
     if slots and slots[-1].startswith("*"):
         slots = [*slots[:-1], *[slots[-1][1:]] * (len(values) - len(slots) + 1)]
-    found: dict[str, list[Value]] = {}
+    found = _Slots()
     for slot, value in zip(slots, values):
         if value is not None:
             found.setdefault(slot, []).append(value)
     return found
 
 
-class Op:
+class Op(Attributes):
     """Where a method takes several names, the first one that the op has wins. List tensor twins first."""
 
     def __init__(self, context: Context, node: Node, lowering: Lowering, needed: frozenset[str] = frozenset()) -> None:
+        super().__init__(node.attrs)
         self.context, self.node = context, node
         self.needed = needed
         """For an op with regions: the variables that it writes and that are read later."""
@@ -47,17 +52,24 @@ class Op:
         self.output_lods: dict[str, LoD | list[LoD]] = {}
         """Set an entry where an output's LoD is not what `lod.passed_on` gives."""
 
-    def inputs(self, slot: str) -> list[Value]:
-        """Every tensor in a slot; a PIR vector is unpacked."""
+    def inputs(self, slot: str, *, least: int = 0, rank: int | None = None, min_rank: int = 0) -> list[Value]:
+        """Every tensor in a slot, which must hold `least` or more; a PIR vector is unpacked."""
         b, declared = self.context.builder, self.declared_inputs.get(slot, ())
-        held = [restored(b, self.node, value.variable, self.context.read(value).value) for value in declared]
-        return [value for each in held for value in (each if isinstance(each, list) else [each])]
+        held = [restored(b, self, value.variable, self.context.read(value).value) for value in declared]
+        values = [value for each in held for value in (each if isinstance(each, list) else [each])]
+        if len(values) < least:
+            raise InputError(f"its input {slot} has {len(values)} tensors, and needs at least {least}")
+        for value in values:
+            if value.rank < min_rank or rank not in (None, value.rank):
+                wanted = f"{min_rank} or more" if rank is None else rank
+                raise InputError(f"its input {slot} has rank {value.rank}, and must have rank {wanted}")
+        return values
 
-    def optional(self, *slots: str) -> Value | None:
-        return next((value for slot in slots for value in self.inputs(slot)), None)
+    def optional(self, *slots: str, rank: int | None = None, min_rank: int = 0) -> Value | None:
+        return next((value for slot in slots for value in self.inputs(slot, rank=rank, min_rank=min_rank)), None)
 
-    def input(self, *slots: str) -> Value:
-        value = self.optional(*slots)
+    def input(self, *slots: str, rank: int | None = None, min_rank: int = 0) -> Value:
+        value = self.optional(*slots, rank=rank, min_rank=min_rank)
         if value is None:
             raise InputError(f"its input {slots[0]} is missing")
         return value
@@ -73,42 +85,36 @@ class Op:
         """Whether anything reads this output."""
         return any(value.variable in self.context.read_variables for value in self.declared_outputs.get(slot, ()))
 
-    def attr(self, *names: str, default: Any = REQUIRED) -> Any:
-        for name in names:
-            if name in self.node.attrs:
-                return self.node.attrs[name]
-        if default is REQUIRED:
-            raise InputError(f"its attribute {names[-1]} is missing")
-        return default
-
-    def choice(self, *names: str, of: Collection[Any], default: Any = REQUIRED) -> Any:
-        """An attribute that must be one of the values that pdrt implements."""
-        value = self.attr(*names, default=default)
-        if value not in of:
-            raise self.unsupported(next((name for name in names if name in self.node.attrs), names[0]), value)
-        return value
-
-    def unsupported(self, attribute: str, value: Any) -> UnsupportedError:
-        return UnsupportedError(f"{attribute}={value!r} is not supported")
-
-    def dtype(self, *names: str, default: Any = None) -> Any:
-        """A dtype attribute, or `default` where it is absent or unset."""
-        found = dtype_of(self.attr(*names or ("dtype",), default=-1))
-        return (None if default is None else np.dtype(default)) if found is None else found
-
-    def sizes(self, *names: str, default: Any = REQUIRED) -> Any:
+    def sizes(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Any:
         """A list of sizes from an attribute, a tensor, or a list of one-element tensors."""
-        for name in names:
-            if name in self.declared_inputs:
-                return self._sizes_in(name)
-            if name in self.node.attrs:
-                attr = self.node.attrs[name]
-                return list(attr) if isinstance(attr, list | tuple) else [attr]
-        return self.attr(*names, default=default)
+        slot = self._twin(names)
+        if slot is None:
+            return self.integers(*names, default=default, count=count)
+        sizes = self._elements_of(slot, whole=True)
+        check_count(slot, sizes, count)
+        return sizes
 
-    def _sizes_in(self, slot: str) -> list[Size]:
+    def reals(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> list[Size]:
+        """Like `sizes`, for numbers that need not be whole."""
+        slot = self._twin(names)
+        if slot is None:
+            return self.numbers(*names, default=default, count=count)
+        reals = self._elements_of(slot, whole=False)
+        check_count(slot, reals, count)
+        return reals
+
+    def _twin(self, names: Sequence[str]) -> str | None:
+        """The first of `names` that the op has, if that is an input."""
+        name = next((name for name in names if name in self.declared_inputs or name in self.node.attrs), None)
+        return name if name in self.declared_inputs else None
+
+    def _elements_of(self, slot: str, whole: bool) -> list[Size]:
         """Where only a run tells how many a tensor holds, the file's word is taken and checked; failing that, one."""
         b, values, declared = self.context.builder, self.inputs(slot), self.declared_inputs[slot][0]
+        for value in values:
+            check_operand(f"its input {slot}", value, REAL)
+        if whole:  # PIR may hold a size in a tensor of floats, which Paddle truncates
+            values = [v if v.dtype.kind in INTEGER else b.cast(v, dtype=np.dtype(np.int64)) for v in values]
         if len(values) > 1:
             values = [b.reshape(value, shape=(1,)) for value in values]
         elif values and any(dims.declared(size) is None for size in values[0].shape):
@@ -117,33 +123,31 @@ class Op:
         return [size for value in values for size in b.sizes_of(value)]
 
     def size(self, *names: str, default: Any = REQUIRED) -> Size:
-        sizes = self.sizes(*names, default=default if default is REQUIRED else [default])
-        if len(sizes) != 1:
-            raise InputError(f"{names[-1]} must be one number, not {len(sizes)}")
-        return sizes[0]
+        return self.sizes(*names, default=default if default is REQUIRED else [default], count=1)[0]
 
-    def ints(self, *names: str, default: Any = REQUIRED) -> Any:
+    def ints(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Any:
         """Like `sizes`, for numbers that decide the form of the graph and so must be known at load."""
-        sizes = self.sizes(*names, default=default)
+        sizes = self.sizes(*names, default=default, count=count)
         if sizes is not default and not all(isinstance(size, int) for size in sizes):
             raise UnsupportedError(f"{names[-1]} is computed at run time, which is not supported")
         return sizes
 
-    def axes(self, rank: int, *names: str, default: Any = REQUIRED) -> list[int]:
+    def axes(self, rank: int, *names: str, default: Any = REQUIRED, count: int | None = None) -> list[int]:
         """Axes of a tensor of `rank`, counted from the front. As in Paddle, a rank-0 tensor accepts 0 and -1."""
-        axes, span = self.ints(*names, default=default), max(rank, 1)
+        axes, span = self.ints(*names, default=default, count=count), max(rank, 1)
         if any(not -span <= axis < span for axis in axes):
             raise InputError(f"{names[-1]}={axes} is out of range for rank {rank}")
         return [axis % span for axis in axes]
 
     def axis(self, rank: int, *names: str, default: Any = REQUIRED) -> int:
-        return self.axes(rank, *names or ("axis",), default=default if default is REQUIRED else [default])[0]
+        return self.axes(rank, *names or ("axis",), default=default if default is REQUIRED else [default], count=1)[0]
 
     def scalar(self, *names: str, default: Any = REQUIRED) -> Any:
         """A Python number if it is known at load, else a one-element tensor. `b.scalar` takes either."""
-        for name in names:
-            if value := self.optional(name):
-                return value if value.constant is None else value.constant.item()
-            if name in self.node.attrs:
-                return self.node.attrs[name]
-        return self.attr(*names, default=default)
+        slot = self._twin(names)
+        if slot is None:
+            return super().scalar(*names, default=default)
+        value = self.input(slot)
+        if value.constant is not None and value.constant.size != 1:
+            raise InputError(f"its input {slot} must be one number, not {value.constant.size}")
+        return value if value.constant is None else value.constant.item()

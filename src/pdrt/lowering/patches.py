@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape
 from pdrt.lowering.images import in_layout, read_image
@@ -22,7 +23,7 @@ def _rearranged(b: Builder, x: Value, split: Shape, order: Sequence[int], shape:
 
 @lowers("pixel_shuffle", "pixel_shuffle(X)")
 def _pixel_shuffle(b: Builder, op: Op) -> Value:
-    x, factor = read_image(b, op), op.attr("upscale_factor", default=1)
+    x, factor = read_image(b, op, rank=4), op.integer("upscale_factor", default=1, least=1)
     images, height, width, channels = x.shape
     depth = channels // factor**2
     split, shape = (images, height, width, depth, factor, factor), (images, height * factor, width * factor, depth)
@@ -31,7 +32,7 @@ def _pixel_shuffle(b: Builder, op: Op) -> Value:
 
 @lowers("pixel_unshuffle", "pixel_unshuffle(X)")
 def _pixel_unshuffle(b: Builder, op: Op) -> Value:
-    x, factor = read_image(b, op), op.attr("downscale_factor", default=1)
+    x, factor = read_image(b, op, rank=4), op.integer("downscale_factor", default=1, least=1)
     images, height, width, channels = x.shape[0], x.shape[1] // factor, x.shape[2] // factor, x.shape[3]
     split, shape = (images, height, factor, width, factor, channels), (images, height, width, channels * factor**2)
     return in_layout(b, op, _rearranged(b, x, split, (0, 1, 3, 5, 2, 4), shape))
@@ -39,7 +40,7 @@ def _pixel_unshuffle(b: Builder, op: Op) -> Value:
 
 @lowers("shuffle_channel", "channel_shuffle", "shuffle_channel(X)", "channel_shuffle(X)")
 def _shuffle_channels(b: Builder, op: Op) -> Value:
-    x, groups = read_image(b, op), op.attr("group", "groups", default=1)
+    x, groups = read_image(b, op, rank=4), op.integer("group", "groups", default=1, least=1)
     split = (*x.shape[:3], groups, x.shape[3] // groups)
     return in_layout(b, op, _rearranged(b, x, split, (0, 1, 2, 4, 3), x.shape))
 
@@ -47,7 +48,7 @@ def _shuffle_channels(b: Builder, op: Op) -> Value:
 @lowers("space_to_depth")
 def _space_to_depth(b: Builder, op: Op) -> Value:
     """Darknet's `reorg`: it moves depth to space, then reads the result under the opposite shape."""
-    x, block = op.input("X"), op.attr("blocksize", default=2)
+    x, block = op.input("X", rank=4), op.integer("blocksize", default=2, least=1)
     images, channels, height, width = x.shape
     split = (images, block, block, channels // block**2, height, width)
     return _rearranged(b, x, split, (0, 3, 4, 1, 5, 2), (images, channels * block**2, height // block, width // block))
@@ -59,7 +60,10 @@ def _share(channels: int, ratio: float) -> int:
 
 @lowers("temporal_shift", "temporal_shift(X)")
 def _temporal_shift(b: Builder, op: Op) -> Value:
-    x, frames, ratio = read_image(b, op), op.attr("seg_num"), op.attr("shift_ratio", default=0.25)
+    x, frames = read_image(b, op, rank=4), op.integer("seg_num", least=1)
+    ratio = op.number("shift_ratio", default=0.25)
+    if not 0 <= ratio <= 1:
+        raise InputError(f"shift_ratio={ratio} must be from 0 to 1")
     channels = x.shape[-1]
     clips = b.reshape(x, shape=(x.shape[0] // frames, frames, *x.shape[1:]))
     delayed, moved = (dims.apply(_share, channels * times, ratio) for times in (1, 2))
@@ -72,27 +76,29 @@ def _temporal_shift(b: Builder, op: Op) -> Value:
 
 
 def _sliding(op: Op) -> dict[str, Any]:
-    paddings = op.attr("paddings")
+    paddings = op.integers("paddings")
+    if len(paddings) not in (2, 4):
+        raise InputError(f"paddings={paddings} must have a length of 2 or 4")
     pads = tuple(zip(paddings[:2], paddings[-2:]))
     return {
-        "window": op.attr("kernel_sizes"),
-        "strides": op.attr("strides"),
+        "window": op.integers("kernel_sizes", count=2, least=1),
+        "strides": op.integers("strides", count=2, least=1),
         "pads": pads,
-        "dilations": op.attr("dilations"),
+        "dilations": op.integers("dilations", count=2, least=1),
     }
 
 
 @lowers("unfold", "unfold(X) -> Y")
 def _unfold(b: Builder, op: Op) -> dict[str, Value]:
-    y = b.unfold(b.channels_last(op.input("X")), **_sliding(op))
+    y = b.unfold(b.channels_last(op.input("X", rank=4)), **_sliding(op))
     return {"Y": b.channels_first(b.reshape(y, shape=(y.shape[0], math.prod(y.shape[1:-1]), y.shape[-1])))}
 
 
 @lowers("fold", "fold(X) -> Y")
 def _fold(b: Builder, op: Op) -> dict[str, Value]:
     """A transposed convolution of each channel, whose filter sends each position in a window to its own tap."""
-    x, sizes, sliding = op.input("X"), op.attr("output_sizes"), _sliding(op)
-    cells = convolved(sizes, **sliding)
+    x, sizes, sliding = op.input("X", rank=3), op.integers("output_sizes", count=2), _sliding(op)
+    cells = convolved(tuple(sizes), **sliding)
     window = sliding.pop("window")
     taps = math.prod(window)
     images, channels = x.shape[0], x.shape[1] // taps

@@ -4,6 +4,7 @@ import math
 
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape, Size
+from pdrt.lowering.arithmetic import reciprocal
 from pdrt.lowering.images import in_layout, read_image, window_pads
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -26,11 +27,15 @@ def _pooled_size(b: Builder, size: Size, span: Size, stride: int, slack: Size) -
     return dims.apply(_truncated, room, stride) + 1
 
 
+def _window(op: Op, x: Value) -> Shape:
+    return tuple(op.sizes("ksize", "kernel_size", count=x.rank - 2))
+
+
 def _sliding(b: Builder, op: Op, x: Value, window: Shape) -> tuple[Shape, list[int], Pads]:
     """The output sizes, strides and padding."""
-    strides = op.attr("strides", default=[1] * len(window))
+    strides = op.integers("strides", default=[1] * len(window), count=len(window), least=1)
     pads = window_pads(op, x.shape[1:-1], window, strides)
-    rounds_up = op.attr("ceil_mode", default=False)
+    rounds_up = op.flag("ceil_mode", default=False)
     sizes = tuple(
         _pooled_size(b, size, span, stride, sum(pair) + (stride - 1 if rounds_up else 0))
         for size, span, stride, pair in zip(x.shape[1:-1], window, strides, pads, strict=True)
@@ -44,9 +49,9 @@ def _whole_windows(pads: Pads, window: Shape, strides: list[int]) -> Pads:
 
 
 def _pooled(b: Builder, op: Op, x: Value, kind: str, exclusive: bool = True) -> Value:
-    is_global = op.attr("global_pooling", default=False)
-    window = x.shape[1:-1] if is_global else tuple(op.sizes("ksize", "kernel_size"))
-    adaptive = op.attr("adaptive", default=False)
+    is_global = op.flag("global_pooling", default=False)
+    window = x.shape[1:-1] if is_global else _window(op, x)
+    adaptive = op.flag("adaptive", default=False)
     if window == (1,) * (x.rank - 2) if adaptive else is_global:
         return b.reduce(x, kind=kind, axes=tuple(range(1, x.rank - 1)))
     if adaptive:
@@ -66,12 +71,14 @@ def _pooled(b: Builder, op: Op, x: Value, kind: str, exclusive: bool = True) -> 
 def _pool(b: Builder, op: Op) -> Value:
     kind = "max" if op.choice("pooling_type", of=("max", "avg")) == "max" else "mean"
     x = read_image(b, op)
-    if kind == "max" and op.attr("adaptive", default=False) and not op.attr("global_pooling", default=False):
+    if kind == "max" and op.flag("adaptive", default=False) and not op.flag("global_pooling", default=False):
         # Here Paddle only takes the output size from `adaptive`. Its adaptive max layers use `max_pool*_with_index`.
-        window = tuple(op.sizes("ksize", "kernel_size"))
-        y = b.pool(x, kind=kind, sizes=window, window=window, strides=op.attr("strides"), pads=[(0, 0)] * len(window))
+        window = _window(op, x)
+        y = b.pool(
+            x, kind=kind, sizes=window, window=window, strides=op.integers("strides"), pads=[(0, 0)] * len(window)
+        )
     else:
-        y = _pooled(b, op, x, kind, op.attr("exclusive", default=True))
+        y = _pooled(b, op, x, kind, op.flag("exclusive", default=True))
     return in_layout(b, op, y)
 
 
@@ -80,8 +87,8 @@ def _pool(b: Builder, op: Op) -> Value:
 def _max_pool_with_index(b: Builder, op: Op) -> dict[str, Value]:
     x = read_image(b, op)
     y, windows = _pooled(b, op, x, "max"), []
-    if not op.attr("adaptive", default=False) and not op.attr("global_pooling", default=False):
-        window = tuple(op.sizes("ksize", "kernel_size"))
+    if not op.flag("adaptive", default=False) and not op.flag("global_pooling", default=False):
+        window = _window(op, x)
         _, strides, pads = _sliding(b, op, x, window)
         windows = [(span, stride, before) for span, stride, (before, _) in zip(window, strides, pads)]
     places = b.arg_max_pool(x, sizes=y.shape[1:-1], windows=windows)
@@ -90,23 +97,23 @@ def _max_pool_with_index(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("lp_pool2d(X)")
 def _lp_pool(b: Builder, op: Op) -> Value:
-    x, power = read_image(b, op), op.attr("norm_type")
-    window = tuple(op.sizes("kernel_size"))
+    x, power = read_image(b, op), op.number("norm_type")
+    window = _window(op, x)
     sizes, strides, pads = _sliding(b, op, x, window)
     pads = _whole_windows(pads, window, strides)
     mean = b.pool(
         b.pow(x, power), kind="mean", sizes=sizes, window=window, strides=strides, pads=pads, counts_padding=True
     )
-    return in_layout(b, op, b.pow(b.mul(mean, math.prod(window)), 1 / power))
+    return in_layout(b, op, b.pow(b.mul(mean, math.prod(window)), reciprocal(power)))
 
 
 @lowers("unpool", "unpool3d", "unpool(X, Indices, output_size)", "unpool3d(X, Indices)")
 def _unpool(b: Builder, op: Op) -> Value:
-    x, window = op.input("X"), op.attr("ksize")
-    pads = op.attr("paddings", "padding", default=[0] * len(window))
+    x, window = op.input("X", min_rank=3), op.integers("ksize")
+    pads = op.integers("paddings", "padding", default=[0] * len(window))
     sizes = op.sizes("output_size", default=[])
     if not sizes or sizes[0] == 0:
-        full = spread(x.shape[2:], window, op.attr("strides"), (1,) * len(window))
+        full = spread(x.shape[2:], tuple(window), tuple(op.integers("strides")), (1,) * len(window))
         sizes = [size - 2 * pad for size, pad in zip(full, pads)]
     planes = (math.prod(x.shape[:2]), math.prod(x.shape[2:]))
     places = b.reshape(op.input("Indices"), shape=planes)

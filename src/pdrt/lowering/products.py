@@ -33,7 +33,7 @@ def matrix_product(b: Builder, x: Value, y: Value) -> Value:
 def _refuse_fused_layouts(op: Op) -> None:
     """Paddle's oneDNN passes move a reshape and a transpose into these attributes."""
     for slot in "X", "Y", "Out":
-        if shape := op.attr(f"fused_reshape_{slot}", default=[]):
+        if shape := op.integers(f"fused_reshape_{slot}", default=[]):
             raise op.unsupported(f"fused_reshape_{slot}", shape)
 
 
@@ -45,8 +45,8 @@ def _scaled(b: Builder, x: Value, factor: float) -> Value:
 def _matmul(b: Builder, op: Op) -> Value:
     _refuse_fused_layouts(op)
     x, y = op.input("X"), op.input("Y", "Vec")
-    x = transposed(b, x) if x.rank > 1 and op.attr("trans_x", "transpose_x", default=False) else x
-    y = transposed(b, y) if y.rank > 1 and op.attr("trans_y", "transpose_y", default=False) else y
+    x = transposed(b, x) if x.rank > 1 and op.flag("trans_x", "transpose_x", default=False) else x
+    y = transposed(b, y) if y.rank > 1 and op.flag("trans_y", "transpose_y", default=False) else y
     return scalar_of_era(b, op, matrix_product(b, x, y))
 
 
@@ -56,7 +56,7 @@ def _fluid_matmul(b: Builder, op: Op) -> Value:
     _refuse_fused_layouts(op)
     op.choice("head_number", of=(1,), default=1)
     x, y = op.input("X"), op.input("Y")
-    flip_x, flip_y = (op.attr(f"transpose_{side}", f"transpose_{side.lower()}", default=False) for side in "XY")
+    flip_x, flip_y = (op.flag(f"transpose_{side}", f"transpose_{side.lower()}", default=False) for side in "XY")
     if flip_x:
         x = transposed(b, x) if x.rank > 1 else b.reshape(x, shape=(*x.shape, 1))
     if flip_y:
@@ -64,7 +64,7 @@ def _fluid_matmul(b: Builder, op: Op) -> Value:
     batches = (math.prod(value.shape[:-2]) for value in (x, y))
     if not op.is_pir and 2 < x.rank != y.rank > 2 and b.decide(equal(*batches), True):
         y = b.reshape(y, shape=(*x.shape[:-2], *y.shape[-2:]))  # batches pair up in order, under the shape of X
-    return scalar_of_era(b, op, _scaled(b, matrix_product(b, x, y), op.attr("alpha", default=1.0)))
+    return scalar_of_era(b, op, _scaled(b, matrix_product(b, x, y), op.number("alpha", default=1.0)))
 
 
 def _as_matrix(b: Builder, x: Value, split: int) -> Value:
@@ -81,7 +81,7 @@ def _rows_times(b: Builder, x: Value, split: int, matrix: Value) -> Value:
 @lowers("mul", "matmul_with_flatten(X, Y)")
 def _flattening_product(b: Builder, op: Op) -> Value:
     x, y = op.input("X"), op.input("Y")
-    x_split, y_split = op.attr("x_num_col_dims", default=1), op.attr("y_num_col_dims", default=1)
+    x_split, y_split = op.integer("x_num_col_dims", default=1), op.integer("y_num_col_dims", default=1)
     result = _rows_times(b, x, x_split, _as_matrix(b, y, y_split))
     return b.reshape(result, shape=(*x.shape[:x_split], *y.shape[y_split:]))
 
@@ -93,29 +93,29 @@ def _with_bias(b: Builder, op: Op, x: Value) -> Value:
 
 @lowers("fc", "fc(Input, W, Bias)")
 def _fully_connected(b: Builder, op: Op) -> Value:
-    w = op.input("W")
-    if op.attr("padding_weights", default=False):  # Paddle's fusion pass adds four rows and four columns
+    w = op.input("W", rank=2)
+    if op.flag("padding_weights", default=False):  # Paddle's fusion pass adds four rows and four columns
         for axis in range(2):
             w = b.slice(w, axis=axis, start=0, count=w.shape[axis] - 4)
-    y = _with_bias(b, op, _rows_times(b, op.input("Input"), op.attr("in_num_col_dims", default=1), w))
+    y = _with_bias(b, op, _rows_times(b, op.input("Input"), op.integer("in_num_col_dims", default=1), w))
     return b.larger(y, 0) if op.choice("activation_type", of=("", "relu"), default="") else y
 
 
 @lowers("linear_v2(Input, W, Bias)")
 def _linear(b: Builder, op: Op) -> Value:
-    w = transposed(b, op.input("W")) if op.attr("transpose_weight", default=False) else op.input("W")
+    w = transposed(b, op.input("W")) if op.flag("transpose_weight", default=False) else op.input("W")
     return _with_bias(b, op, matrix_product(b, op.input("Input"), w))
 
 
 @lowers("addmm", "addmm(Input, X, Y)", "baddbmm(Input, X, Y)")
 def _add_product(b: Builder, op: Op) -> Value:
-    product = _scaled(b, matrix_product(b, op.input("X"), op.input("Y")), op.attr("Alpha", "alpha", default=1.0))
-    return b.add(product, _scaled(b, op.input("Input"), op.attr("Beta", "beta", default=1.0)))
+    product = _scaled(b, matrix_product(b, op.input("X"), op.input("Y")), op.number("Alpha", "alpha", default=1.0))
+    return b.add(product, _scaled(b, op.input("Input"), op.number("Beta", "beta", default=1.0)))
 
 
 @lowers("multi_dot", "multi_dot(X)")
 def _chain_product(b: Builder, op: Op) -> Value:
-    return scalar_of_era(b, op, functools.reduce(functools.partial(matrix_product, b), op.inputs("X")))
+    return scalar_of_era(b, op, functools.reduce(functools.partial(matrix_product, b), op.inputs("X", least=1)))
 
 
 @lowers("dot", "dot(X, Y)")
@@ -128,7 +128,7 @@ def _dot(b: Builder, op: Op) -> Value:
 
 @lowers("bilinear_tensor_product", "bilinear(X, Y, Weight, Bias)")
 def _bilinear(b: Builder, op: Op) -> Value:
-    x, y, w = op.input("X"), op.input("Y"), op.input("Weight")
+    x, y, w = op.input("X", rank=2), op.input("Y", rank=2), op.input("Weight", rank=3)
     outputs, _, width = w.shape
     mixed = b.matmul(x, _as_matrix(b, b.permute(w, (1, 0, 2)), 1))
     result = matrix_product(b, b.reshape(mixed, shape=(x.shape[0], outputs, width)), b.reshape(y, shape=(*y.shape, 1)))
@@ -149,9 +149,11 @@ def _kronecker(b: Builder, op: Op) -> Value:
 
 @lowers("cross", "cross(X, Y)")
 def _cross(b: Builder, op: Op) -> Value:
-    x, y = op.input("X"), op.input("Y")
-    if op.attr("dim", "axis", default=9) == 9:  # Paddle's mark for "the first axis of size 3"
-        axis = next((axis for axis, size in enumerate(op.declared_inputs["X"][0].shape) if size == 3), x.rank - 1)
+    x = op.input("X", min_rank=1)
+    y = op.input("Y", rank=x.rank)
+    if op.integer("dim", "axis", default=9) == 9:  # Paddle's mark for "the first axis of size 3"
+        declared = op.declared_inputs["X"][0].shape[: x.rank]
+        axis = declared.index(3) if 3 in declared else x.rank - 1
     else:
         axis = op.axis(x.rank, "dim", "axis")
     b.require(equal((x.shape[axis], y.shape[axis]), (3, 3)), "axis {} of {} must have size 3", axis, x.shape)
@@ -166,6 +168,6 @@ def _cross(b: Builder, op: Op) -> Value:
 def _trace(b: Builder, op: Op) -> Value:
     x = op.input("Input")
     axes = op.axis(x.rank, "axis1", default=0), op.axis(x.rank, "axis2", default=1)
-    elements = diagonal_of(b, x, op.attr("offset", default=0), *(axes if op.release >= (3, 1) else sorted(axes)))
+    elements = diagonal_of(b, x, op.integer("offset", default=0), *(axes if op.release >= (3, 1) else sorted(axes)))
     total = b.reduce(elements, kind="sum", axes=(elements.rank - 1,))
     return scalar_of_era(b, op, b.reshape(total, shape=elements.shape[:-1]))

@@ -50,7 +50,7 @@ def _spread(b: Builder, scale: Value, x: Value, axis: int) -> Value:
 
 
 def _fake_quantise(b: Builder, op: Op, scale: Value, axis: int = -1) -> dict[str, Value]:
-    x, top = op.input("X"), _top(op.attr("bit_length", default=8))
+    x, top = op.input("X"), _top(op.integer("bit_length", default=8))
     spread = _spread(b, b.cast(scale, dtype=x.dtype), x, axis)
     whole = round_to_grid(b, x, spread, top, op.choice("round_type", of=(0, 1), default=1) == 0)
     return {"Out": _from_grid(b, whole, spread, top) if "dequantize" in op.name else whole, "OutScale": scale}
@@ -103,7 +103,7 @@ def _observer(b: Builder, op: Op) -> Value:
     *("dequantize_abs_max", "dequantize_abs_max(X, Scale)"),
 )
 def _dequantise(b: Builder, op: Op) -> Value:
-    return _from_grid(b, op.input("X"), b.reshape(op.input("Scale"), shape=()), op.attr("max_range"))
+    return _from_grid(b, op.input("X"), b.reshape(op.input("Scale"), shape=()), op.number("max_range"))
 
 
 @lowers("fake_channel_wise_dequantize_max_abs", "fake_channel_wise_dequantize_max_abs(X, Scales)")
@@ -112,10 +112,10 @@ def _dequantise_channels(b: Builder, op: Op) -> Value:
     x, scales = op.input("X"), op.inputs("Scales")
     if len(scales) not in (1, 2):
         raise InputError(f"it takes one or two scales, not {len(scales)}")
-    top = math.prod(_top(bits) for bits in op.attr("quant_bits", default=[8])[: len(scales)])
+    top = math.prod(_top(bits) for bits in op.integers("quant_bits", default=[8])[: len(scales)])
     if len(scales) == 1:
-        return _from_grid(b, x, _spread(b, scales[0], x, op.attr("quant_axis", default=0)), top)
-    by_channel = _spread(b, scales[0], x, op.attr("x_num_col_dims", default=1))
+        return _from_grid(b, x, _spread(b, scales[0], x, op.integer("quant_axis", default=0)), top)
+    by_channel = _spread(b, scales[0], x, op.integer("x_num_col_dims", default=1))
     return _from_grid(b, x, b.mul(by_channel, b.reshape(scales[1], shape=())), top)
 
 
@@ -125,12 +125,12 @@ def _dequantise_channels(b: Builder, op: Op) -> Value:
 )
 def _linear(b: Builder, op: Op) -> dict[str, Value]:
     """The grid is symmetric: Paddle never reads ZeroPoint."""
-    x, top = op.input("X"), op.attr("qmax", default=_top(op.attr("bit_length", default=8)))
-    if op.attr("only_observer", default=False):
+    x, top = op.input("X"), op.integer("qmax", default=_top(op.integer("bit_length", default=8)))
+    if op.flag("only_observer", default=False):
         return {"Y": x}
     if top in (448, 57344):  # the grids of 8-bit floats
         raise op.unsupported("qmax", top)
-    scale = _spread(b, op.input("Scale"), x, op.attr("quant_axis", default=0))
+    scale = _spread(b, op.input("Scale"), x, op.integer("quant_axis", default=0))
     scale = b.cast(scale, dtype=x.dtype) if x.dtype.kind == "f" else scale
     if op.name == "dequantize_linear":
         return {"Y": _from_grid(b, x, scale, top)}

@@ -31,13 +31,14 @@ def _parts(b: Builder, x: Value, count: int, axis: int) -> list[Value]:
 )
 def _rnn(b: Builder, op: Op) -> dict[str, Any]:
     mode = op.choice("mode", of=_GATE_ORDERS)
-    directions = 2 if op.attr("is_bidirec", default=False) else 1
-    count, weights = op.attr("num_layers", default=1) * directions, op.inputs("WeightList")
+    directions = 2 if op.flag("is_bidirec", default=False) else 1
+    count, weights = op.integer("num_layers", default=1, least=1) * directions, op.inputs("WeightList", min_rank=1)
     if len(weights) != 4 * count:
         raise InputError(f"it has {len(weights)} weights where {4 * count} are needed")
     lengths = op.optional("SequenceLength")
     lengths = lengths and flat_indices(b, lengths)
-    x, initial = b.permute(op.input("Input"), (1, 0, 2)), op.inputs("PreState")[: 1 + (mode == "LSTM")]
+    x, kept = b.permute(op.input("Input"), (1, 0, 2)), 2 if mode == "LSTM" else 1
+    initial = op.inputs("PreState", least=kept, rank=3)[:kept]
     finals = []
     for first in range(0, count, directions):
         outputs = []
@@ -106,9 +107,10 @@ def _unless_default(name: str, value: Sequence[Any], *default: Any) -> dict[str,
     "fusion_lstm(X, WeightX, WeightH, Bias, H0, C0) -> Hidden, Cell",
 )
 def _lstm(b: Builder, op: Op) -> dict[str, Value]:
-    weight, projection, bias = op.input("Weight", "WeightH"), op.optional("ProjWeight"), flat(b, op.input("Bias"))
+    weight, projection = op.input("Weight", "WeightH", rank=2), op.optional("ProjWeight")
+    bias = flat(b, op.input("Bias"))
     size, peepholes = weight.shape[1] // 4, None
-    if op.attr("use_peepholes", default=True):
+    if op.flag("use_peepholes", default=True):
         peepholes = b.reshape(b.slice(bias, axis=0, start=4 * size, count=3 * size), shape=(3, size))
     sequences = _Sequences(b, op, b.slice(bias, axis=0, start=0, count=4 * size))
     activations = _activations(op, gate_activation="sigmoid", candidate_activation="tanh", cell_activation="tanh")
@@ -116,12 +118,12 @@ def _lstm(b: Builder, op: Op) -> dict[str, Value]:
     squashes = projection and _activations(op, proj_activation="tanh") != ("identity",)
     activations += (activations[2] if squashes else "identity",)
     attrs = _unless_default("activations", activations, "sigmoid", "tanh", "tanh", "identity")
-    attrs |= _unless_default("clips", [op.attr(name, default=0) for name in ("cell_clip", "proj_clip")], 0, 0)
+    attrs |= _unless_default("clips", [op.number(name, default=0) for name in ("cell_clip", "proj_clip")], 0, 0)
     if op.wanted("Cell"):
         attrs["every_cell"] = True
     states = sequences.initial("H0", weight.shape[0]), sequences.initial("C0", size)
     operands = sequences.steps, sequences.lengths, weight, *states, peepholes, projection
-    traces = b.lstm(*operands, reverse=op.attr("is_reverse", default=False), **attrs)[:-2]
+    traces = b.lstm(*operands, reverse=op.flag("is_reverse", default=False), **attrs)[:-2]
     return sequences.results(**dict(zip(("Projection" if projection else "Hidden", "Cell"), traces)))
 
 
@@ -143,7 +145,7 @@ def _gru_weights(b: Builder, weight: Value) -> tuple[Value, Value]:
     "fusion_gru(X, H0, WeightX, WeightH, Bias) -> ReorderedH0, XX, BatchedInput, BatchedOut, Hidden",
 )
 def _gru(b: Builder, op: Op) -> dict[str, Value]:
-    weight, bias = b.concat(*_gru_weights(b, op.input("Weight", "WeightH")), axis=1), op.optional("Bias")
+    weight, bias = b.concat(*_gru_weights(b, op.input("Weight", "WeightH", rank=2)), axis=1), op.optional("Bias")
     sequences = _Sequences(b, op, bias and flat(b, bias))
     activations = _activations(op, gate_activation="sigmoid", activation="tanh")
     hidden, _ = b.gru(
@@ -152,8 +154,8 @@ def _gru(b: Builder, op: Op) -> dict[str, Value]:
         weight,
         sequences.initial("H0", weight.shape[0]),
         None,
-        reverse=op.attr("is_reverse", default=False),
-        update_keeps=op.attr("origin_mode", default=False),
+        reverse=op.flag("is_reverse", default=False),
+        update_keeps=op.flag("origin_mode", default=False),
         **_unless_default("activations", activations, "sigmoid", "tanh"),
     )
     return sequences.results(Hidden=hidden)
@@ -166,21 +168,21 @@ def _gru_unit(b: Builder, op: Op) -> dict[str, Value]:
         return x if name == "identity" else b.larger(x, 0) if name == "relu" else b.emit(name, x)
 
     x, h, bias = op.input("Input"), op.input("HiddenPrev"), op.optional("Bias")
-    for_gates, for_candidate = _gru_weights(b, op.input("Weight"))
+    for_gates, for_candidate = _gru_weights(b, op.input("Weight", rank=2))
     x, size = b.add(x, bias) if bias else x, for_gates.shape[0]
     gates = activated(b.add(b.matmul(h, for_gates), b.slice(x, axis=1, start=0, count=2 * size)), "gate_activation", 1)
     update, reset = _parts(b, gates, 2, 1)
     past = b.mul(reset, h)
     new = b.add(b.matmul(past, for_candidate), b.slice(x, axis=1, start=2 * size, count=size))
     new = activated(new, "activation", 2)
-    base, other = (new, h) if op.attr("origin_mode", default=False) else (h, new)
+    base, other = (new, h) if op.flag("origin_mode", default=False) else (h, new)
     hidden = b.add(base, b.mul(update, b.sub(other, base)))
     return {"Gate": b.concat(gates, new, axis=1), "ResetHiddenPrev": past, "Hidden": hidden}
 
 
 @lowers("lstm_unit")
 def _lstm_unit(b: Builder, op: Op) -> dict[str, Value]:
-    admit, keep, show, new = _parts(b, op.input("X"), 4, 1)
-    kept = b.mul(b.sigmoid(b.add(keep, op.attr("forget_bias", default=0.0))), op.input("C_prev"))
+    admit, keep, show, new = _parts(b, op.input("X", rank=2), 4, 1)
+    kept = b.mul(b.sigmoid(b.add(keep, op.number("forget_bias", default=0.0))), op.input("C_prev"))
     cell = b.add(kept, b.mul(b.sigmoid(admit), b.tanh(new)))
     return {"C": cell, "H": b.mul(b.sigmoid(show), b.tanh(cell))}

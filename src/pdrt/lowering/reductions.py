@@ -68,9 +68,9 @@ def reduced(b: Builder, op: Op, x: Value, reducer: Reducer, axes: Sequence[Size]
 
 
 def _as_asked(b: Builder, op: Op, x: Value, reducer: Reducer) -> Value:
-    everything = op.attr("reduce_all", "asvector", "flatten", default=False)
+    everything = op.flag("reduce_all", "asvector", "flatten", default=False)
     axes = [] if everything else op.sizes("dim", "axis", default=[0])
-    return reduced(b, op, x, reducer, axes, op.attr("keep_dim", "keepdim", "keepdims", default=False))
+    return reduced(b, op, x, reducer, axes, op.flag("keep_dim", "keepdim", "keepdims", default=False))
 
 
 def _plain(b: Builder, kind: str) -> Reducer:
@@ -121,7 +121,7 @@ def _logsumexp(b: Builder, op: Op) -> Value:
 def _spread(b: Builder, op: Op) -> Value:
     def reducer(x: Value, axes: Axes) -> Value:
         count = b.scalar(math.prod(x.shape[axis] for axis in axes), x.dtype)
-        freedom = b.larger(b.sub(count, op.attr("correction", default=1)), 0)
+        freedom = b.larger(b.sub(count, op.number("correction", default=1)), 0)
         variance = b.div(_sum_of_squares(b, b.sub(x, b.reduce(x, kind="mean", axes=axes)), axes), freedom)
         return variance if op.name == "var" else b.sqrt(variance)
 
@@ -148,9 +148,9 @@ def _norm(b: Builder, order: float) -> Reducer:
 
 @lowers("p_norm", "p_norm(X)")
 def _p_norm(b: Builder, op: Op) -> Value:
-    axes = [] if op.attr("asvector", default=False) else [op.attr("axis", default=-1)]
-    reducer = _norm(b, op.attr("porder", default=2.0))
-    return reduced(b, op, op.input("X"), reducer, axes, op.attr("keepdim", default=False))
+    axes = [] if op.flag("asvector", default=False) else [op.integer("axis", default=-1)]
+    reducer = _norm(b, op.number("porder", default=2.0))
+    return reduced(b, op, op.input("X"), reducer, axes, op.flag("keepdim", default=False))
 
 
 @lowers("frobenius_norm", "frobenius_norm(X, dim)")
@@ -160,7 +160,7 @@ def _frobenius_norm(b: Builder, op: Op) -> Value:
 
 @lowers("dist", "dist(X, Y)")
 def _distance(b: Builder, op: Op) -> Value:
-    return reduced(b, op, b.sub(op.input("X"), op.input("Y")), _norm(b, op.attr("p", default=2.0)), [], keep=False)
+    return reduced(b, op, b.sub(op.input("X"), op.input("Y")), _norm(b, op.number("p", default=2.0)), [], keep=False)
 
 
 @lowers("squared_l2_norm", "squared_l2_norm(X)")
@@ -171,7 +171,7 @@ def _squared_norm(b: Builder, op: Op) -> Value:
 
 @lowers("clip_by_norm", "clip_by_norm(X)")
 def _clip_by_norm(b: Builder, op: Op) -> Value:
-    x, limit = op.input("X"), op.attr("max_norm")
+    x, limit = op.input("X"), op.number("max_norm")
     return b.mul(x, b.div(limit, b.larger(limit, _norm(b, 2)(x, tuple(range(x.rank))))))
 
 
@@ -179,13 +179,15 @@ def _clip_by_norm(b: Builder, op: Op) -> Value:
 def _normalise(b: Builder, op: Op) -> dict[str, Value]:
     x = op.input("X")
     squares = _sum_of_squares(b, x, (op.axis(x.rank, default=1),))
-    norm = b.sqrt(b.add(squares, op.attr("epsilon", default=1e-10)))
+    norm = b.sqrt(b.add(squares, op.number("epsilon", default=1e-10)))
     return {"Out": b.div(x, norm), "Norm": norm}
 
 
 @lowers("cos_sim")
 def _cosine_similarity(b: Builder, op: Op) -> dict[str, Value]:
-    x, y = (b.reshape(v, shape=(v.shape[0], math.prod(v.shape[1:]))) for v in (op.input("X"), op.input("Y")))
+    x, y = (
+        b.reshape(v, shape=(v.shape[0], math.prod(v.shape[1:]))) for v in (op.input(slot, min_rank=1) for slot in "XY")
+    )
     x_norm, y_norm = (_norm(b, 2)(rows, (1,)) for rows in (x, y))
     products = b.reduce(b.mul(x, y), kind="sum", axes=(1,))
     return {"Out": b.div(products, b.mul(x_norm, y_norm)), "XNorm": x_norm, "YNorm": y_norm}
@@ -211,13 +213,13 @@ def _flat(b: Builder, x: Value) -> Value:
 @lowers("cumsum", "cumsum(X, axis)", "cumprod", "cumprod(X)")
 def _running_total(b: Builder, op: Op) -> Value:
     x, axis = op.input("X"), op.size("axis", "dim", default=-1)
-    if op.attr("flatten", default=False):
+    if op.flag("flatten", default=False):
         x, axis = _flat(b, x), 0
     rows = x if x.rank else _flat(b, x)
     (axis,) = _checked_axes(b, rows, [axis])
     if not isinstance(axis, int):
         rows, axis = _around(b, rows, axis), 1
-    options = {name: bool(op.attr(name, default=False)) for name in ("exclusive", "reverse")}
+    options = {name: op.flag(name, default=False) for name in ("exclusive", "reverse")}
     return b.reshape(b.accumulate(rows, kind=op.name.removeprefix("cum"), axis=axis, **options), shape=x.shape)
 
 

@@ -10,8 +10,9 @@ from pdrt.lowering.arrays import stacked
 from pdrt.lowering.lod import Binding, joined_lod, lengths_of
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
-from pdrt.lowering.sequences import absolute, flat, required_lod, select, with_padding_row
+from pdrt.lowering.sequences import absolute, flat, lod_level, required_lod, select, with_padding_row
 from pdrt.ops.builder import Builder
+from pdrt.ops.layout import check_axis
 from pdrt.ops.registry import equal
 from pdrt.ops.sequences import count_of
 
@@ -24,6 +25,7 @@ def _ranked(op: Op) -> Value:
 
 def _items(held: Binding) -> int:
     """How many outermost sequences a tensor has, or rows if it has no LoD."""
+    check_axis(held.value, 0)
     return count_of(held.lod[0]) if held.lod else held.value.shape[0]
 
 
@@ -34,7 +36,8 @@ def _selected(b: Builder, op: Op, slot: str, held: Binding, chosen: Value) -> Va
 
 @lowers("lod_rank_table")
 def _rank_table(b: Builder, op: Op) -> Value:
-    level, lod = op.attr("level", default=0), required_lod(op, "X")
+    lod = required_lod(op, "X")
+    level = lod_level(op, lod, "level", default=0)
     op.output_lods["Out"] = lod[: level + 1]
     return b.longest_first(lengths_of(b, lod[level]))
 

@@ -9,6 +9,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering.arithmetic import held_as
 from pdrt.lowering.lod import Binding, LoD, joined_lod, with_levels
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -18,6 +19,7 @@ from pdrt.ops.sequences import count_of
 
 
 def required_lod(op: Op, slot: str, index: int = 0) -> LoD:
+    x = op.inputs(slot, least=index + 1, min_rank=1)[index]
     if lod := op.lod(slot, index):
         return lod
     if any(declared.lod_level for declared in op.context.program.graph.inputs):
@@ -25,7 +27,15 @@ def required_lod(op: Op, slot: str, index: int = 0) -> LoD:
     # PIR declares no LoD levels. The model is lowered again for inputs that come with some.
     b = op.context.builder
     b.fail(f"its input {slot} has no LoD. Set one on the model's input")
-    return with_levels(b, Binding(op.inputs(slot)[index]), 1).lod
+    return with_levels(b, Binding(x), 1).lod
+
+
+def lod_level(op: Op, lod: LoD, name: str, default: int) -> int:
+    """An attribute that picks one level of `lod`, counted from the outermost."""
+    level = op.integer(name, default=default)
+    if not -len(lod) <= level < len(lod):
+        raise InputError(f"{name}={level} is out of range for a LoD of {len(lod)} levels")
+    return level % len(lod)
 
 
 def flat(b: Builder, x: Value) -> Value:
@@ -74,7 +84,8 @@ def _pool(b: Builder, op: Op) -> Value:
     kind = op.choice("pooltype", of=("AVERAGE", "SUM", "SQRT", "MAX", "FIRST", "LAST"), default="AVERAGE")
     lod = required_lod(op, "X")
     op.output_lods["Out"] = lod[:-1]
-    return b.pool_sequences(op.input("X"), lod[-1], kind=kind.lower(), fill=op.attr("pad_value", default=0.0))
+    x, fill = op.input("X"), op.number("pad_value", default=0.0)
+    return b.pool_sequences(x, lod[-1], kind=kind.lower(), fill=held_as(fill, x.dtype))
 
 
 @lowers("sequence_softmax", "sequence_softmax(X)")
@@ -94,8 +105,8 @@ def _softmax(b: Builder, op: Op) -> Value:
 def _conv(b: Builder, op: Op) -> Value:
     x, offsets = op.input("X"), required_lod(op, "X")[-1]
     op.choice("contextStride", "context_stride", of=(1,), default=1)
-    start, count = op.attr("contextStart", "context_start", default=0), op.attr("contextLength", "context_length")
-    if op.attr("paddingTrainable", "padding_trainable", default=False):
+    start, count = op.integer("contextStart", "context_start", default=0), op.integer("contextLength", "context_length")
+    if op.flag("paddingTrainable", "padding_trainable", default=False):
         rows = b.window_rows(offsets, rows=x.shape[0], start=start, count=count, trained=True)
         windows = b.take(b.concat(x, op.input("PaddingData"), axis=0), rows, axis=0)
     else:
@@ -105,7 +116,7 @@ def _conv(b: Builder, op: Op) -> Value:
 
 @lowers("row_conv", "row_conv(X, Filter)")
 def _row_conv(b: Builder, op: Op) -> Value:
-    x, taps = op.input("X"), op.input("Filter")
+    x, taps = op.input("X", min_rank=2), op.input("Filter", rank=2)
     rows = b.reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
     offsets = even_offsets(b, *x.shape[:2]) if x.rank == 3 else required_lod(op, "X")[0]
     products = b.mul(_windows(b, rows, offsets, 0, taps.shape[0]), taps)
@@ -119,13 +130,14 @@ def even_offsets(b: Builder, count: Size, length: Size) -> Value:
 @lowers("sequence_enumerate")
 def _enumerate(b: Builder, op: Op) -> Value:
     offsets = required_lod(op, "X")[-1]
-    return _windows(b, flat(b, op.input("X")), offsets, 0, op.attr("win_size"), op.attr("pad_value", default=0))
+    return _windows(b, flat(b, op.input("X")), offsets, 0, op.integer("win_size"), op.number("pad_value", default=0))
 
 
 @lowers("sequence_expand", "sequence_expand(X, Y)")
 def _expand(b: Builder, op: Op) -> Value:
-    x, lod = op.binding("X")
-    repeats, *inner = required_lod(op, "Y")[op.attr("ref_level", default=-1) :]
+    x, lod = op.input("X", min_rank=1), op.lod("X")
+    reference = required_lod(op, "Y")
+    repeats, *inner = reference[lod_level(op, reference, "ref_level", default=-1) :]
     total = count_of(inner[0]) if inner else op.input("Y").shape[0]
     if len(lod) > 1:
         raise InputError("its input X has more than one LoD level")
@@ -137,7 +149,7 @@ def _expand(b: Builder, op: Op) -> Value:
 
 @lowers("sequence_expand_as")
 def _expand_as(b: Builder, op: Op) -> Value:
-    x, offsets = op.input("X"), required_lod(op, "Y")[0]
+    x, offsets = op.input("X", min_rank=1), required_lod(op, "Y")[0]
     b.require(equal(x.shape[0], count_of(offsets)), "it has {} rows for {} sequences", x.shape[0], count_of(offsets))
     op.output_lods["Out"] = op.lod("Y")
     return b.take(x, b.sequence_of_rows(offsets, rows=op.input("Y").shape[0]), axis=0)
@@ -146,7 +158,7 @@ def _expand_as(b: Builder, op: Op) -> Value:
 @lowers("sequence_pad")
 def _pad(b: Builder, op: Op) -> dict[str, Value]:
     x, fill, lod = op.input("X"), op.input("PadValue"), required_lod(op, "X")
-    steps = op.attr("padded_length", default=-1)
+    steps = op.integer("padded_length", default=-1)
     rows, lengths = b.padded_rows(
         absolute(b, lod, 0), rows=x.shape[0], steps=None if steps == -1 else steps, filler=x.shape[0]
     )
@@ -169,7 +181,7 @@ def absolute(b: Builder, lod: LoD, level: int) -> Value:
 
 @lowers("sequence_unpad")
 def _unpad(b: Builder, op: Op) -> Value:
-    rows, offsets = packed(b, op.input("X"), flat_indices(b, op.input("Length")))
+    rows, offsets = packed(b, op.input("X", min_rank=2), flat_indices(b, op.input("Length")))
     op.output_lods["Out"] = (offsets,)
     return b.reshape(rows, shape=(*rows.shape, 1)) if rows.rank == 1 else rows
 
@@ -191,7 +203,7 @@ def _given_or_longest(given: int, longest: int) -> int:
 
 @lowers("sequence_concat")
 def _concat(b: Builder, op: Op) -> Value:
-    parts = op.inputs("X")
+    parts = op.inputs("X", least=1)
     levels = [required_lod(op, "X", index)[0] for index in range(len(parts))]
     count = count_of(levels[0])
     for level in levels:
@@ -205,7 +217,7 @@ def _concat(b: Builder, op: Op) -> Value:
 
 @lowers("sequence_reshape")
 def _reshape(b: Builder, op: Op) -> Value:
-    x, width = op.input("X"), op.attr("new_dim")
+    x, width = op.input("X", rank=2), op.integer("new_dim", least=1)
     op.output_lods["Out"] = (b.rescale_offsets(required_lod(op, "X")[0], old=x.shape[1], new=width),)
     return b.reshape(x, shape=(math.prod(x.shape) // width, width))
 
@@ -236,7 +248,7 @@ def _slice(b: Builder, op: Op) -> Value:
 def _erase(b: Builder, op: Op) -> Value:
     tokens, lod = flat(b, op.input("X")), required_lod(op, "X")
     column = b.reshape(tokens, shape=(*tokens.shape, 1))
-    differs = b.not_equal(column, b.constant([op.attr("tokens", default=[])], tokens.dtype))
+    differs = b.not_equal(column, b.constant([op.integers("tokens", default=[])], tokens.dtype))
     rows, offsets = b.filter_rows(flat(b, b.reduce(differs, kind="all", axes=(1,))), lod[-1])
     op.output_lods["Out"] = (*lod[:-1], offsets)
     return b.take(column, rows, axis=0)
@@ -244,31 +256,34 @@ def _erase(b: Builder, op: Op) -> Value:
 
 @lowers("lod_reset", "lod_reset(X, Y)")
 def _reset(b: Builder, op: Op) -> Value:
-    x, source = op.input("X"), op.optional("Y")
+    x, source = op.input("X", min_rank=1), op.optional("Y")
     if source and op.lod("Y"):
         *outer, offsets = op.lod("Y")
     else:
-        outer = list(op.lod("X")) if op.attr("append", default=False) else []
-        offsets = flat_indices(b, source or b.constant(op.attr("target_lod"), np.int64))
+        outer = list(op.lod("X")) if op.flag("append", default=False) else []
+        offsets = flat_indices(b, source or b.constant(op.integers("target_lod"), np.int64))
     op.output_lods["Out"] = (*outer, b.checked_offsets(offsets, rows=x.shape[0]))
     return x
 
 
 @lowers("im2sequence", "im2sequence(X, Y)")
 def _image_to_sequence(b: Builder, op: Op) -> Value:
-    x, window, strides = op.input("X"), op.attr("kernels"), op.attr("strides", default=[1, 1])
-    top, left, bottom, right = op.attr("paddings", default=[0] * 4)
+    x, window = op.input("X", rank=4), op.integers("kernels", count=2, least=1)
+    strides = op.integers("strides", default=[1, 1], count=2, least=1)
+    top, left, bottom, right = op.integers("paddings", default=[0] * 4, count=4)
     x = b.pad(x, pads=((0, 0), (0, 0), (top, bottom), (left, right)))
     for axis in 3, 2:
         size, stride = window[axis - 2], strides[axis - 2]
         b.require(at_most(size, x.shape[axis]), "a window of {} does not fit {}", size, x.shape[axis])
         starts = even_offsets(b, (x.shape[axis] - size) // stride, stride)
-        x = b.take(x, b.add(b.reshape(starts, shape=(*starts.shape, 1)), b.constant(range(size), np.int64)), axis=axis)
+        x = b.take(
+            x, b.add(b.reshape(starts, shape=(*starts.shape, 1)), b.iota(count=size, dtype=starts.dtype)), axis=axis
+        )
     batch, channels, height, _, width, _ = x.shape
     rows = b.reshape(b.permute(x, (0, 2, 4, 1, 3, 5)), shape=(batch * height * width, channels * math.prod(window)))
     offsets = even_offsets(b, batch, height * width)
-    if real := op.optional("Y"):
-        shrink = b.constant(op.attr("out_stride", default=[1, 1]), np.int64)
+    if real := op.optional("Y", rank=2):
+        shrink = b.constant(op.integers("out_stride", default=[1, 1]), np.int64)
         sizes = b.floor_divide(b.add(b.cast(real, dtype=shrink.dtype), b.sub(shrink, 1)), shrink)
         room = b.add(sizes, b.constant([top + bottom - window[0], left + right - window[1]], np.int64))
         counts = b.add(b.floor_divide(room, b.constant(strides, np.int64)), 1)
@@ -290,7 +305,7 @@ def _top_left(b: Builder, counts: Value, height: Size, width: Size) -> Value:
 
 @lowers("add_position_encoding", "add_position_encoding(X)")
 def _add_positions(b: Builder, op: Op) -> Value:
-    x, wide = op.input("X"), np.dtype(np.float64)
+    x, wide = op.input("X", min_rank=2), np.dtype(np.float64)
     half = x.shape[-1] // 2
     positions = b.iota(count=x.shape[-2], dtype=np.dtype(np.int64))
     if x.rank == 2:
@@ -298,5 +313,5 @@ def _add_positions(b: Builder, op: Op) -> Value:
     last = b.scalar(half - 1, wide)
     periods = b.pow(10000.0, b.where(b.greater(last, 0), b.div(b.iota(count=half, dtype=wide), last), 1.0))
     angles = b.div(b.reshape(b.cast(positions, dtype=wide), shape=(x.shape[-2], 1)), periods)
-    waves = b.mul(b.concat(b.sin(angles), b.cos(angles), axis=1), op.attr("beta", default=1.0))
-    return b.add(b.mul(x, op.attr("alpha", default=1.0)), b.cast(waves, dtype=x.dtype))
+    waves = b.mul(b.concat(b.sin(angles), b.cos(angles), axis=1), op.number("beta", default=1.0))
+    return b.add(b.mul(x, op.number("alpha", default=1.0)), b.cast(waves, dtype=x.dtype))

@@ -50,7 +50,7 @@ def _is_empty(b: Builder, op: Op) -> Value:
     return scalar_of_era(b, op, b.equal(b.scalar(math.prod(op.input("X").shape), np.int64), 0))
 
 
-def _resolved(given: Shape, wanted: Sequence[Size]) -> list[Size]:
+def resolved(given: Shape, wanted: Sequence[Size]) -> list[Size]:
     """`wanted`, where 0 copies the size at its position and -1 stands for all that remains."""
     shape = [given[axis] if size == 0 and axis < len(given) else size for axis, size in enumerate(wanted)]
     if shape.count(-1) == 1:
@@ -60,7 +60,7 @@ def _resolved(given: Shape, wanted: Sequence[Size]) -> list[Size]:
 
 
 def _resolved_size(given: Shape, wanted: Shape, axis: int) -> int:
-    return _resolved(given, wanted)[axis]
+    return resolved(given, wanted)[axis]
 
 
 def _are_literal(elements: int, *sizes: int) -> bool:
@@ -72,7 +72,7 @@ def _reshape(b: Builder, op: Op) -> Value:
     x, wanted = op.input("X"), tuple(op.sizes("ShapeTensor", "Shape", "shape"))
     computed = [size for size in wanted if isinstance(size, Dim) and size not in x.shape]
     if not computed or b.guess(dims.apply(_are_literal, math.prod(x.shape), *computed)):
-        return b.reshape(x, shape=_resolved(x.shape, wanted))
+        return b.reshape(x, shape=resolved(x.shape, wanted))
     shape = [
         size if isinstance(size, int) and size > 0 else dims.apply(_resolved_size, x.shape, wanted, axis)
         for axis, size in enumerate(wanted)
@@ -82,7 +82,7 @@ def _reshape(b: Builder, op: Op) -> Value:
 
 @lowers("flatten", "flatten2")
 def _flatten_to_matrix(b: Builder, op: Op) -> Value:
-    x, axis = op.input("X"), op.attr("axis", default=1)
+    x, axis = op.input("X"), op.integer("axis", default=1)
     if not 0 <= axis <= x.rank:
         raise InputError(f"axis={axis} is out of range for rank {x.rank}")
     return b.reshape(x, shape=(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
@@ -114,7 +114,7 @@ def _squeeze(b: Builder, op: Op) -> Value:
 def _unsqueeze(b: Builder, op: Op) -> Value:
     x = op.input("X")
     shape = list(x.shape)
-    for axis in op.attr("axes", default=None) or op.ints("AxesTensorList", "AxesTensor", "axes"):
+    for axis in op.integers("axes", default=[]) or op.ints("AxesTensorList", "AxesTensor", "axes"):
         if not -len(shape) - 1 <= axis <= len(shape):
             raise InputError(f"axis {axis} is out of range for rank {len(shape)}")
         shape.insert(axis % (len(shape) + 1), 1)

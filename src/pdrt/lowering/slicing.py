@@ -8,12 +8,13 @@ from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.arranging import positions
 from pdrt.lowering.arrays import slice_of_array
+from pdrt.lowering.attributes import check_count
 from pdrt.lowering.creation import listed_values
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.lowering.shapes import scalar_of_era, with_axis, without_axes
 from pdrt.ops.builder import Builder
-from pdrt.ops.layout import stretches
+from pdrt.ops.layout import check_axis, stretches
 
 BEYOND_ANY_SIZE = 2**31 - 1
 LIKELY_BEYOND = 9999
@@ -36,7 +37,8 @@ def _first(size: int, start: int, end: int, step: int) -> int:
 
 
 def _count(size: int, start: int, end: int, step: int) -> int:
-    return len(_range(size, start, end, step))
+    span = _range(size, start, end, step)
+    return max(-((span.start - span.stop) // span.step), 0)  # `len` overflows on absurd sizes
 
 
 def _ordered(*sizes: int) -> bool:
@@ -84,10 +86,13 @@ def _old_end(size: int, end: int, step: int, stops_short: bool) -> int:
 
 def _spans(b: Builder, op: Op, x: Value, steps: list[Size] | None, dropped: list[int]) -> dict[int, Span]:
     axes = op.axes(x.rank, "axes")
-    starts = op.sizes(*_STARTS)
-    ends = op.sizes("EndsTensor", "EndsTensorList", "ends")
+    starts = op.sizes(*_STARTS, count=len(axes))
+    ends = op.sizes("EndsTensor", "EndsTensorList", "ends", count=len(axes))
+    steps = steps or [1] * len(axes)
+    check_count("steps", steps, len(axes))
     spans = {}
-    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
+    for axis, start, end, step in zip(axes, starts, ends, steps):
+        check_axis(x, axis)
         size = x.shape[axis]
         if op.release < (3, 0, 0) and (isinstance(step, Dim) or step < 0):
             end = dims.apply(_old_end, size, end, step, op.name == "strided_slice" and op.release >= (2, 2, 0))
@@ -137,7 +142,7 @@ def _set_value(b: Builder, op: Op) -> Value:
     update = b.cast(op.optional("ValueTensor") or listed_values(b, op, x.dtype), dtype=x.dtype)
     # The update lines up with the block as the index left it: less the dropped axes, and with the new ones.
     visible: list[int | None] = [axis for axis in range(x.rank) if axis not in dropped]
-    for axis in op.attr("none_axes", default=[]):
+    for axis in op.integers("none_axes", default=[]):
         visible.insert(axis, None)
     sizes = dict(zip(reversed(visible), reversed(update.shape)))
     update = b.reshape(update, shape=[sizes.get(axis, 1) for axis in range(x.rank)])

@@ -22,7 +22,7 @@ def _determinant(b: Builder, op: Op) -> Value:
 
 @lowers("cholesky", "cholesky(X)")
 def _cholesky(b: Builder, op: Op) -> Value:
-    if op.attr("upper", default=False):
+    if op.flag("upper", default=False):
         return transposed(b, b.matrix_function(transposed(b, op.input("X")), kind="cholesky"))
     return b.matrix_function(op.input("X"), kind="cholesky")
 

@@ -27,32 +27,32 @@ def _first(b: Builder, op: Op, count: Size | None, descending: bool) -> dict[str
 
 @lowers("argsort", "argsort(X) -> Out, Indices")
 def _argsort(b: Builder, op: Op) -> dict[str, Value]:
-    return _first(b, op, None, op.attr("descending", default=False))
+    return _first(b, op, None, op.flag("descending", default=False))
 
 
 @lowers("top_k", "top_k_v2", "topk(X, K) -> Out, Indices")
 def _top_k(b: Builder, op: Op) -> dict[str, Value]:
     """With `sorted` false any order is right, so the result is sorted all the same."""
-    return _first(b, op, op.size("K", "k", default=1), op.attr("largest", default=True))
+    return _first(b, op, op.size("K", "k", default=1), op.flag("largest", default=True))
 
 
 @lowers("kthvalue", "kthvalue(X) -> Out, Indices")
 def _kth_value(b: Builder, op: Op) -> dict[str, Value]:
-    x, k = op.input("X"), op.attr("k", default=1)
+    x, k = op.input("X"), op.integer("k", default=1)
     results, axis = _first(b, op, k, descending=False), op.axis(x.rank, default=-1)
     if not x.rank:
         return results
-    shape = replaced(x.shape, axis, *[1] * op.attr("keepdim", default=False))
+    shape = replaced(x.shape, axis, *[1] * op.flag("keepdim", default=False))
     last = {slot: b.slice(each, axis=axis, start=k - 1, count=1) for slot, each in results.items()}
     return {slot: scalar_of_era(b, op, b.reshape(each, shape=shape), slot) for slot, each in last.items()}
 
 
 def _unique_results(b: Builder, op: Op, order: str) -> list[Value]:
     """The distinct slices, where each first occurs, which of them each slice is, and how often each occurs."""
-    x, axes = op.input("X"), op.attr("axis", default=[])
-    if not axes:
+    x, axes = op.input("X"), op.integers("axis", default=[])
+    if not axes or not x.rank:
         x = b.reshape(x, shape=(math.prod(x.shape),))
-    axis = op.axis(x.rank) if axes else 0
+    axis = op.axes(x.rank, "axis")[0] if axes else 0
     first, inverse, counts = b.unique(b.permute(x, (axis, *replaced(tuple(range(x.rank)), axis))), order=order)
     dtype = op.dtype(default=np.int64)
     return [b.take(x, first, axis=axis), *(b.cast(each, dtype=dtype) for each in (first, inverse, counts))]
@@ -60,7 +60,7 @@ def _unique_results(b: Builder, op: Op, order: str) -> list[Value]:
 
 @lowers("unique", "unique_with_counts", "unique(X) -> Out, Indices, Index, Counts")
 def _unique(b: Builder, op: Op) -> dict[str, Value]:
-    is_sorted = op.attr("is_sorted", default=op.is_pir)
+    is_sorted = op.flag("is_sorted", default=op.is_pir)
     values, first, inverse, counts = _unique_results(b, op, "sorted" if is_sorted else "first_seen")
     return {"Out": values, "Indices": first, "Index": inverse, "Counts": counts, "Count": counts}
 
@@ -86,14 +86,14 @@ def _masked_select(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("searchsorted", "searchsorted(SortedSequence, Values)")
 def _search_sorted(b: Builder, op: Op) -> Value:
-    edges, values = promoted(b, op.input("SortedSequence"), op.input("Values"))
+    edges, values = promoted(b, op.input("SortedSequence", min_rank=1), op.input("Values"))
     rows = math.prod(edges.shape[:-1])
     places = b.search_sorted(
         b.reshape(edges, shape=(rows, edges.shape[-1])),
         b.reshape(values, shape=(rows, math.prod(values.shape[edges.rank - 1 :]))),
-        side="right" if op.attr("right", default=False) else "left",
+        side="right" if op.flag("right", default=False) else "left",
     )
-    dtype = np.dtype(np.int32 if op.attr("out_int32", default=False) else np.int64)
+    dtype = np.dtype(np.int32 if op.flag("out_int32", default=False) else np.int64)
     return b.cast(b.reshape(places, shape=values.shape), dtype=dtype)
 
 

@@ -14,7 +14,8 @@ def _regroup(b: Builder, op: Op) -> list[Value]:
 
 @lowers("builtin.slice(X)")
 def _pick(b: Builder, op: Op) -> Value:
-    return op.inputs("X")[op.attr("index")]
+    index = op.integer("index", least=0)
+    return op.inputs("X", least=index + 1)[index]
 
 
 @lowers("builtin.shadow_output(X)")

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering.arithmetic import as_float, magnitude, power, round_half_away, to_integer
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
+from pdrt.ops.operands import INTEGER
 
 Formula = Callable[[Builder, Value], Value]
 
@@ -75,14 +77,14 @@ def _whole(b: Builder, op: Op) -> Value:
 
 @lowers("round", "round(X)", "rint(X)")
 def _round(b: Builder, op: Op) -> Value:
-    x, decimals = op.input("X"), op.attr("decimals", default=0)
+    x, decimals = op.input("X"), op.integer("decimals", default=0)
     if x.dtype.kind != "f" and decimals >= 0:
         return x
     rounded = b.round_even if op.release >= _ROUNDS_TO_EVEN_SINCE else lambda y: round_half_away(b, y)
     if not decimals:
         return rounded(x)
     there, back = (b.mul, b.div) if decimals > 0 else (b.div, b.mul)
-    unit = 10.0 ** abs(decimals)
+    unit = np.float64(10) ** abs(decimals)
     return b.cast(back(rounded(there(as_float(b, x), unit)), unit), dtype=x.dtype)
 
 
@@ -105,7 +107,7 @@ def _classify_whole(b: Builder, op: Op) -> Value:
 
 @lowers("logit", "logit(X)")
 def _logit(b: Builder, op: Op) -> Value:
-    x, margin = op.input("X"), op.attr("eps", default=1e-6)
+    x, margin = op.input("X"), op.number("eps", default=1e-6)
     if margin:
         x = b.smaller(1 - margin, b.larger(margin, x))
     return b.log(b.div(x, b.sub(1, x)))
@@ -122,22 +124,23 @@ def _scale(b: Builder, op: Op) -> Value:
     """Factor and bias take the tensor's dtype first, so an integer tensor truncates them."""
     x = op.input("X")
     factor = b.scalar(op.scalar("ScaleTensor", "scale", default=1.0), x.dtype)
-    bias = b.scalar(op.attr("bias", default=0.0), x.dtype)
+    bias = b.scalar(op.scalar("bias", default=0.0), x.dtype)
     steps = [(b.mul, factor, 1), (b.add, bias, 0)]
-    for step, operand, neutral in steps if op.attr("bias_after_scale", default=True) else reversed(steps):
-        if operand.constant is None or operand.constant != neutral:
+    for step, operand, neutral in steps if op.flag("bias_after_scale", default=True) else reversed(steps):
+        if operand.constant is None or operand.constant.item() != neutral:
             x = step(x, operand)
     return x
 
 
 @lowers("increment", "increment(X)")
 def _increment(b: Builder, op: Op) -> Value:
-    return b.add(op.input("X"), op.attr("step", "value", default=1.0))
+    return b.add(op.input("X"), op.number("step", "value", default=1.0))
 
 
 def _bound(b: Builder, limit: Any, dtype: np.dtype[Any]) -> Value:
     """Exports spell "no bound" as a float that an integer tensor may not hold."""
-    return b.scalar(limit if isinstance(limit, Value) or dtype.kind == "f" else to_integer(limit, dtype), dtype)
+    narrows = dtype.kind in INTEGER and not isinstance(limit, Value)
+    return b.scalar(to_integer(limit.real, dtype) if narrows else limit, dtype)
 
 
 @lowers("clip", "clip(X, Min, Max)")
@@ -153,6 +156,8 @@ def _clip(b: Builder, op: Op) -> Value:
 @lowers("cast", "cast(X)")
 def _cast(b: Builder, op: Op) -> Value:
     x, dtype = op.input("X"), op.dtype("out_dtype", "dtype")
+    if dtype is None:
+        raise InputError("it names no dtype to cast to")
     if dtype == np.float16 and x.dtype.kind == "f" and x.dtype != dtype and op.release < _HALVES_ROUND_SINCE:
         return b.truncate_to_half(b.cast(x, dtype=np.dtype(np.float32)))
     if x.dtype.kind == "c" and dtype.kind not in "cb":

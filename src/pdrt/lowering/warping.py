@@ -20,18 +20,18 @@ _PADDINGS = {"zeros": "zeros", "border": "border", "reflection": "reflection", "
 def _grid_sample(b: Builder, op: Op) -> dict[str, Value]:
     nearest = "nearest_even" if op.release >= (3, 2) else "nearest"
     y = b.grid_sample(
-        b.channels_last(op.input("X")),
+        b.channels_last(op.input("X", min_rank=4)),
         op.input("Grid"),
         kind=nearest if op.choice("mode", of=("bilinear", "nearest"), default="bilinear") == "nearest" else "linear",
         padding=_PADDINGS[op.choice("padding_mode", of=_PADDINGS, default="zeros")],
-        align_corners=op.attr("align_corners", default=True),
+        align_corners=op.flag("align_corners", default=True),
     )
     return {"Output": b.channels_first(y)}
 
 
 @lowers("affine_grid", "affine_grid(Theta, OutputShape) -> Output")
 def _affine_grid(b: Builder, op: Op) -> dict[str, Value]:
-    sizes, theta = op.sizes("OutputShape", "output_shape")[2:], op.input("Theta")
+    sizes, theta = op.sizes("OutputShape", "output_shape")[2:], op.input("Theta", rank=3)
     rank, dtype = len(sizes), theta.dtype
     theta = b.reshape(theta, shape=(theta.shape[0], *(1,) * rank, rank, rank + 1))
 
@@ -41,7 +41,7 @@ def _affine_grid(b: Builder, op: Op) -> dict[str, Value]:
     grid = column(rank)
     for axis, size in enumerate(sizes):
         steps = b.reshape(b.iota(count=size, dtype=dtype), shape=replaced((1,) * (rank + 1), axis, size))
-        span = size - 1 if op.attr("align_corners", default=True) else size
+        span = size - 1 if op.flag("align_corners", default=True) else size
         positions = b.div(b.sub(b.mul(steps, 2), size - 1), span)
         grid = b.add(grid, b.mul(positions, column(rank - 1 - axis)))
     return {"Output": grid}
@@ -50,13 +50,13 @@ def _affine_grid(b: Builder, op: Op) -> dict[str, Value]:
 @lowers("deformable_conv", "deformable_conv_v1", "deformable_conv(Input, Offset, Filter, Mask) -> Output")
 def _deformable_conv(b: Builder, op: Op) -> dict[str, Value]:
     """Samples what each tap meets, then mixes the samples with a pointwise convolution."""
-    x, w = b.channels_last(op.input("Input")), op.input("Filter")
+    x, w = b.channels_last(op.input("Input", rank=4)), op.input("Filter", rank=4)
     (images, height, width, _), (outputs, depth, *window) = x.shape, w.shape
-    groups, fields, taps = op.attr("groups", default=1), op.attr("deformable_groups", default=1), math.prod(window)
-    strides, dilations = op.attr("strides", default=[1, 1]), op.attr("dilations", default=[1, 1])
-    pads = pairs(op.attr("paddings", default=[0, 0]), 2)
-    sizes = convolved((height, width), tuple(window), strides, pads, dilations)
-    cells, share = math.prod(sizes), depth * groups // fields
+    groups, fields = (op.integer(name, default=1, least=1) for name in ("groups", "deformable_groups"))
+    strides, dilations = (op.integers(name, default=[1, 1], count=2, least=1) for name in ("strides", "dilations"))
+    pads = pairs(op.integers("paddings", default=[0, 0]), 2)
+    sizes = convolved((height, width), tuple(window), tuple(strides), pads, tuple(dilations))
+    taps, cells, share = math.prod(window), math.prod(sizes), depth * groups // fields
 
     def by_field(image: Value, *tail: int) -> Value:
         """Each deformable group of a channels-last image becomes an image of its own."""

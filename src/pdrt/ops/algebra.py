@@ -8,6 +8,8 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape
 from pdrt.ops.elementwise import widened
+from pdrt.ops.layout import require_sizes
+from pdrt.ops.operands import FLOAT, INEXACT, check_operand
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require
 
 
@@ -16,7 +18,7 @@ def _matrix_function(x: Value, *, kind: str) -> Type:
     return Type(x.dtype, x.shape[:-2] if kind == "det" else x.shape)
 
 
-@op(_matrix_function, host=True, blas=True)
+@op(_matrix_function, takes=(INEXACT,), host=True, blas=True)
 def matrix_function(xp: Namespace, x: Array, *, kind: str) -> Array:
     """`kind` is inv, det or cholesky. On the host, since device libraries answer a singular matrix with nonsense."""
     try:
@@ -26,6 +28,9 @@ def matrix_function(xp: Namespace, x: Array, *, kind: str) -> Array:
 
 
 def _fft(x: Value, *, kind: str, axes: tuple[int, ...], sizes: Shape, norm: str) -> Type:
+    if kind == "rfftn":
+        check_operand("the input of a real transform", x, FLOAT)
+    require_sizes(sizes, *x.shape)
     shape = list(x.shape)
     for axis, size in zip(axes, sizes, strict=True):
         require(at_most(1, size), "cannot transform axis {} of {}", axis, x.shape)
@@ -37,7 +42,7 @@ def _spectrum_dtype(dtype: np.dtype[Any], kind: str) -> np.dtype[Any]:
     return np.finfo(dtype).dtype if kind == "irfftn" else np.result_type(dtype, np.complex64)
 
 
-@op(_fft)
+@op(_fft, takes=(INEXACT,))
 def fft(xp: Namespace, x: Array, *, kind: str, axes: tuple[int, ...], sizes: Shape, norm: str) -> Array:
     """`kind` is fftn, rfftn or irfftn, and `sizes` are those of the signal, all as in NumPy."""
     return getattr(xp.fft, kind)(x, s=sizes, axes=axes, norm=norm).astype(_spectrum_dtype(x.dtype, kind), copy=False)
@@ -46,6 +51,7 @@ def fft(xp: Namespace, x: Array, *, kind: str, axes: tuple[int, ...], sizes: Sha
 def _overlap_add(x: Value, *, hop: int) -> Type:
     *batch, frames, length = x.shape
     require(hop > 0 and at_most(1, frames), "cannot join frames {} with a hop of {}", x.shape, hop)
+    require_sizes((frames * hop,))
     return Type(x.dtype, (*batch, (frames - 1) * hop + length))
 
 

@@ -11,6 +11,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.layout import replaced
+from pdrt.ops.operands import ARRAY, INDEX, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, op, require_same_dtype, same_type
 from pdrt.ops.sequences import accumulated, indices
 
@@ -52,13 +53,25 @@ def array_of(xp: Namespace, *elements: Array) -> Array:
     return elements
 
 
-@op(lambda array, x, index: common_type(outline(array), outline(x, "array")))
+@op(lambda array, x, index: common_type(outline(array), outline(x, "array")), takes=(ARRAY, TENSOR))
 def array_write(xp: Namespace, array: Array, x: Array, index: Array) -> Array:
     at = index.item()
     if not 0 <= at <= len(array) + MAX_GAP:
         raise InputError(f"cannot write at index {at} of a tensor array of length {len(array)}")
     unwritten = (xp.zeros((0,) * (x.ndim + 1), x.dtype),) * (at - len(array)) if at > len(array) else ()
     return (*array[:at], *unwritten, x, *array[at + 1 :])
+
+
+def _check_index(array: Array, index: int) -> None:
+    if not -len(array) <= index < len(array):
+        raise InputError(f"index {index} is out of range for a tensor array of length {len(array)}")
+
+
+def _check_joinable(parts: Sequence[Array], axis: int | None) -> None:
+    """Parts agree in all sizes but that of `axis`."""
+    shapes = list(dict.fromkeys(part.shape for part in parts))
+    if len({shape if axis is None else replaced(shape, axis) for shape in shapes}) > 1:
+        raise InputError(f"it cannot join tensors of the shapes {shapes!s:.200}")
 
 
 def _conformed(element: Array, dtype: Any, shape: Shape) -> Array:
@@ -70,46 +83,50 @@ def _conformed(element: Array, dtype: Any, shape: Shape) -> Array:
     return element.astype(dtype, copy=False)
 
 
-@op(lambda array, index, dtype, shape: Type(dtype, _unknown(shape)))
+@op(lambda array, index, dtype, shape: Type(dtype, _unknown(shape)), takes=(ARRAY, INDEX))
 def array_read(xp: Namespace, array: Array, index: Array, *, dtype: Any, shape: Shape) -> Array:
     """A negative index counts from the end."""
     at = index.item()
-    if not -len(array) <= at < len(array):
-        raise InputError(f"index {at} is out of range for a tensor array of length {len(array)}")
+    _check_index(array, at)
     return _conformed(array[at], dtype, shape)
 
 
-@op(lambda array: indices())
+@op(lambda array: indices(), takes=(ARRAY,))
 def array_length(xp: Namespace, array: Array) -> Array:
     return xp.full((), len(array), np.int64)
 
 
-@op(lambda array, **attrs: outline(array))
+@op(lambda array, **attrs: outline(array), takes=(ARRAY,))
 def array_slice(xp: Namespace, array: Array, *, start: int | None, stop: int | None, step: int = 1) -> Array:
     """As Python slices."""
     return array[start:stop:step]
 
 
-@op(lambda array, index: outline(array))
+@op(lambda array, index: outline(array), takes=(ARRAY,))
 def array_without(xp: Namespace, array: Array, *, index: int) -> Array:
+    _check_index(array, index)
     remaining = list(array)
     del remaining[index]
     return tuple(remaining)
 
 
 def _array_join(array: Value, *, dtype: Any, shape: Shape, axis: int, stack: bool) -> Type:
+    if not (shape or stack):
+        raise InputError("tensors of rank 0 can only be stacked")
     sizes = _unknown(shape)
     return Type(dtype, (*sizes[:axis], None, *sizes[axis:]) if stack else replaced(sizes, axis, None))
 
 
-@op(_array_join)
+@op(_array_join, takes=(ARRAY,))
 def array_join(xp: Namespace, array: Array, *, dtype: Any, shape: Shape, axis: int, stack: bool) -> Array:
     if not array:
         raise InputError("the tensor array is empty, so it does not make a tensor")
-    return (xp.stack if stack else xp.concatenate)([_conformed(each, dtype, shape) for each in array], axis=axis)
+    parts = [_conformed(each, dtype, shape) for each in array]
+    _check_joinable(parts, None if stack else axis)
+    return (xp.stack if stack else xp.concatenate)(parts, axis=axis)
 
 
-@op(lambda array, axis: Type(np.int32, (None,)))
+@op(lambda array, axis: Type(np.int32, (None,)), takes=(ARRAY,))
 def array_sizes(xp: Namespace, array: Array, *, axis: int) -> Array:
     """The size of each element on one axis, or 1 if it has no such axis."""
     return xp.asarray(np.array([each.shape[axis] if axis < each.ndim else 1 for each in array], np.int32))
@@ -127,12 +144,12 @@ def split_offsets(xp: Namespace, offsets: Array, bounds: Array) -> Array:
     return tuple(offsets[start : stop + 1] - offsets[start] for start, stop in itertools.pairwise(bounds))
 
 
-@op(lambda array: indices(None), host=True)
+@op(lambda array: indices(None), takes=(ARRAY,), host=True)
 def join_offsets(xp: Namespace, array: Sequence[Array]) -> Array:
     return accumulated(np.concatenate([np.zeros(0, np.int64), *map(np.diff, array)]))
 
 
-@op(same_type, host=True)
+@op(same_type, takes=(INDEX,), host=True)
 def longest_first(xp: Namespace, lengths: Array) -> Array:
     return np.argsort(-lengths, kind="stable")
 
@@ -141,7 +158,7 @@ def _by_step(order: Value, offsets: Value, *, items: Size) -> list[Type]:
     return [indices(items), indices(items), indices(None)]
 
 
-@op(_by_step, host=True)
+@op(_by_step, takes=(INDEX,), host=True)
 def by_step(xp: Namespace, order: Array, offsets: Array, *, items: int) -> list[Array]:
     """Every sequence's first item in `order`, then every second one, and so on; the inverse; and each step's bounds."""
     if offsets[-1] != items:
@@ -154,6 +171,8 @@ def by_step(xp: Namespace, order: Array, offsets: Array, *, items: int) -> list[
 
 def _join_rows(first: Value, second: Value) -> Type:
     require_same_dtype(first, second)
+    if first.rank != second.rank:
+        raise InputError(f"it cannot join rows of rank {first.rank} and {second.rank}")
     sizes = (a if a == b else None for a, b in zip(first.shape[1:], second.shape[1:], strict=True))
     return Type(first.dtype, (first.shape[0] + second.shape[0], *sizes))
 
@@ -161,4 +180,6 @@ def _join_rows(first: Value, second: Value) -> Type:
 @op(_join_rows)
 def join_rows(xp: Namespace, first: Array, second: Array) -> Array:
     """Like `concat`, but a part with no rows may have any other sizes: it comes from a branch that did not run."""
-    return xp.concatenate([part for part in (first, second) if len(part)] or [first])
+    parts = [part for part in (first, second) if len(part)] or [first]
+    _check_joinable(parts, 0)
+    return xp.concatenate(parts)

@@ -7,6 +7,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.ops.layout import check_indices
+from pdrt.ops.operands import ARRAY, FLOAT, INDEX, REAL_NUMBER, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, same_type
 from pdrt.ops.sequences import accumulated, check_lengths, count_of, indices, lengths_in
 
@@ -15,10 +16,11 @@ def _viterbi(emissions: Value, lengths: Value, transitions: Value, start: Value,
     batch, steps, tags = emissions.shape
     require(equal(lengths.shape, (batch,)), "it has {} lengths for {} sequences", lengths.shape, batch)
     require(equal(transitions.shape, (tags, tags)), "transitions {} do not fit {} tags", transitions.shape, tags)
+    require(at_most(1, tags), "it needs at least one tag")
     return [Type(emissions.dtype, (batch,)), indices(batch, steps)]
 
 
-@op(_viterbi, host=True)
+@op(_viterbi, takes=(FLOAT, INDEX, FLOAT), host=True)
 def viterbi(
     xp: Namespace, emissions: Array, lengths: Array, transitions: Array, start: Array, stop: Array
 ) -> list[Array]:
@@ -79,7 +81,7 @@ def _gather_tree(ids: Value, parents: Value) -> Type:
     return same_type(ids)
 
 
-@op(_gather_tree, host=True)
+@op(_gather_tree, takes=(TENSOR, INDEX), host=True)
 def gather_tree(xp: Namespace, ids: Array, parents: Array) -> Array:
     """Follow each beam of the last step back through (time, batch, beam)."""
     paths, beams = np.empty_like(ids), np.broadcast_to(np.arange(ids.shape[2]), ids.shape[1:])
@@ -96,7 +98,7 @@ def _beam_step(last_ids: Value, scores: Value, sources: Value, *, width: int, en
     return [indices(None), indices(scores.shape[0] + 1)]
 
 
-@op(_beam_step, host=True)
+@op(_beam_step, takes=(TENSOR, REAL_NUMBER, INDEX), host=True)
 def beam_step(xp: Namespace, last_ids: Array, scores: Array, sources: Array, *, width: int, end_id: int) -> list[Array]:
     """The `width` best of each source's (prefix, candidate) grid as flat positions by prefix; and offsets by prefix.
 
@@ -120,7 +122,7 @@ def _beam_paths(ids: Value, scores: Value, sources: Value, prefixes: Value, *, e
     return [indices(None), Type(scores.dtype, (None,)), indices(None), indices(None)]
 
 
-@op(_beam_paths, host=True)
+@op(_beam_paths, takes=(ARRAY,), host=True)
 def beam_paths(
     xp: Namespace, ids: Array, scores: Array, sources: Array, prefixes: Array, *, end_id: int
 ) -> list[Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
+from pdrt.ops.operands import FLOAT, INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require
 from pdrt.ops.sampling import require_boxes
 from pdrt.ops.suppression import Boxes, Polygons, best_first, decay, ranks_in_groups, suppress
@@ -26,7 +27,7 @@ def image_spans(counts: np.ndarray, rows: int) -> list[slice]:
     return list(itertools.starmap(slice, itertools.pairwise([0, *np.cumsum(counts).tolist()])))
 
 
-@op(lambda counts, rows: Type(np.int64, (rows,)), host=True)
+@op(lambda counts, rows: Type(np.int64, (rows,)), takes=(INDEX,), host=True)
 def box_images(xp: Namespace, counts: Array, *, rows: Size) -> Array:
     """The image that each box belongs to."""
     image_spans(counts, rows)
@@ -102,7 +103,7 @@ def _search(
             flat, passed = _candidates(scores, bar, background)
             order = best_first(passed, count)
             found = judged(flat[order])
-            saw_all = bar == score_threshold and count >= len(passed)
+            saw_all = not bar > score_threshold and count >= len(passed)
             if saw_all or np.count_nonzero(found.scores >= passed[order[-1]]) >= limit:
                 return found.at(best_first(found.scores, limit))
     flat, passed = _candidates(scores, score_threshold, background)
@@ -154,7 +155,7 @@ def _detect(
     return [np.concatenate(rows, dtype=scores.dtype), index, lengths[1:].astype(np.int32), np.cumsum(lengths)]
 
 
-@op(_detections, host=True)
+@op(_detections, takes=(FLOAT, FLOAT, INDEX), host=True)
 def multiclass_nms(
     xp: Namespace,
     boxes: Array,
@@ -187,7 +188,7 @@ def multiclass_nms(
     return results
 
 
-@op(_detections, host=True)
+@op(_detections, takes=(FLOAT,), host=True)
 def matrix_nms(
     xp: Namespace, boxes: Array, scores: Array, counts: None, *, sigma: float | None, floor: float, **selection: Any
 ) -> list[Array]:
@@ -205,7 +206,7 @@ def _nms(boxes: Value, *, threshold: float) -> Type:
     return Type(np.int64, (None,))
 
 
-@op(_nms, host=True)
+@op(_nms, takes=(FLOAT,), host=True)
 def nms(xp: Namespace, boxes: Array, *, threshold: float, suppress: Callable[..., np.ndarray] = suppress) -> Array:
     """The indices kept among boxes that come best first. Here a box without area competes with none."""
     groups = np.where((boxes[:, 2:] > boxes[:, :2]).all(axis=1), -1, np.arange(len(boxes)))

@@ -13,6 +13,7 @@ import numpy as np
 
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape
+from pdrt.ops.operands import BITS, FLOAT, INEXACT, NUMBER, REAL, REAL_NUMBER, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, accumulator, op, require_same_dtype
 
 
@@ -51,10 +52,19 @@ _PREDICATES = (
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite",
     "logical_and", "logical_or", "logical_xor", "logical_not",
 )  # fmt: skip
+_CLASSES = {
+    NUMBER: "sub neg sign",
+    REAL: "floor ceil trunc",
+    REAL_NUMBER: "floor_divide remainder fmod",
+    INEXACT: "div pow round_even sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh asin acos atan",
+    FLOAT: "atan2 copysign",
+    BITS: "bitwise_and bitwise_or bitwise_xor bitwise_not",
+}
+_TAKES = {name: operands for operands, names in _CLASSES.items() for name in names.split()}
 
 for _name in (*_RENAMED, *_ARITHMETIC, *_PREDICATES):
     _rule = _predicate if _name in _PREDICATES else _arithmetic
-    op(_rule, _name, elementwise=True)(_as_in_numpy(_RENAMED.get(_name, _name)))
+    op(_rule, _name, (_TAKES.get(_name, TENSOR),), elementwise=True)(_as_in_numpy(_RENAMED.get(_name, _name)))
 
 
 @op(_arithmetic, elementwise=True)
@@ -69,7 +79,7 @@ def smaller(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.where(a < b, a, b)
 
 
-@op(_arithmetic, elementwise=True)
+@op(_arithmetic, takes=(INEXACT,), elementwise=True)
 def sigmoid(xp: Namespace, x: Array) -> Array:
     return 1 / (1 + xp.exp(-x))
 
@@ -82,7 +92,7 @@ def erfc_coefficients(degree: int) -> tuple[float, ...]:
     return tuple(np.linalg.solve(np.vander(points), targets).tolist())
 
 
-@op(_arithmetic, elementwise=True)
+@op(_arithmetic, takes=(FLOAT,), elementwise=True)
 def erf(xp: Namespace, x: Array) -> Array:
     """NumPy has no erf. Computed in float64, since 1 - erfc cancels near zero."""
     size = xp.minimum(xp.abs(x.astype(np.float64)), 6.0)

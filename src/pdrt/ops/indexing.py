@@ -8,7 +8,8 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, apply
 from pdrt.ops.elementwise import broadcast_shape
-from pdrt.ops.layout import check_indices, within
+from pdrt.ops.layout import check_allocatable, check_indices, within
+from pdrt.ops.operands import INDEX, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require, require_same_dtype
 
 
@@ -34,8 +35,6 @@ def update_slice(xp: Namespace, x: Array, update: Array, *, starts: Shape, count
 def _take_nd(x: Value, *indices: Value) -> Type:
     if not 0 < len(indices) <= x.rank:
         raise InputError(f"{len(indices)} indices do not address a tensor of rank {x.rank}")
-    for index in indices:
-        require(index.dtype.kind == "i", "indices must be integers, not {}", str(index.dtype))
     return Type(x.dtype, (*broadcast_shape(*(index.shape for index in indices)), *x.shape[len(indices) :]))
 
 
@@ -48,7 +47,7 @@ def _rows(x: Array, indices: tuple[Array, ...]) -> tuple[Array, Array]:
     return x.reshape((math.prod(x.shape[: len(indices)]), *x.shape[len(indices) :])), flat
 
 
-@op(_take_nd)
+@op(_take_nd, takes=(TENSOR, INDEX))
 def take_nd(xp: Namespace, x: Array, *indices: Array) -> Array:
     """`x[indices]`. The indices broadcast like elementwise operands, and negative ones count from the end."""
     for index, size in zip(indices, x.shape):
@@ -63,8 +62,8 @@ def _put_nd(x: Value, updates: Value, *indices: Value, combine: str) -> Type:
     return Type(x.dtype, x.shape)
 
 
-@op(_put_nd)
-@op(_put_nd, "put_nd_on_host", host=True)
+@op(_put_nd, takes=(TENSOR, TENSOR, INDEX))
+@op(_put_nd, "put_nd_on_host", takes=(TENSOR, TENSOR, INDEX), host=True)
 def put_nd(xp: Namespace, x: Array, updates: Array, *indices: Array, combine: str) -> Array:
     """`x` with `updates` at `x[indices]`. `combine` is a ufunc's name, or "assign", with which the last update wins.
 
@@ -85,7 +84,10 @@ def put_nd(xp: Namespace, x: Array, updates: Array, *indices: Array, combine: st
     return rows.reshape(x.shape)
 
 
-@op(lambda counts: Type(np.int64, (None,)), host=True)
+@op(lambda counts: Type(np.int64, (None,)), takes=(INDEX,), host=True)
 def repeated_positions(xp: Namespace, counts: Array) -> Array:
     """Each position in the vector `counts`, as many times as it says."""
+    if counts.min(initial=0) < 0:
+        raise InputError(f"it cannot repeat an element {counts.min()} times")
+    check_allocatable((sum(counts.tolist()),))
     return np.repeat(np.arange(counts.shape[0], dtype=np.int64), counts)

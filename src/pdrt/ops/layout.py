@@ -8,7 +8,10 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size, apply, is_static
+from pdrt.ops.operands import INDEX, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype
+
+MAX_ELEMENTS = 1 << 40
 
 Pads = tuple[tuple[Size, Size], ...]
 """Elements before and after, for each axis."""
@@ -18,13 +21,32 @@ def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
-def _none_negative(*sizes: int) -> bool:
-    return all(size >= 0 for size in sizes)
+def check_axis(x: Value, axis: int) -> None:
+    if not 0 <= axis < x.rank:
+        raise InputError(f"a tensor of rank {x.rank} has no axis {axis}")
+
+
+def _are_amounts(*sizes: int) -> bool:
+    return all(0 <= size <= MAX_ELEMENTS for size in sizes)
+
+
+def _is_shape(*sizes: int) -> bool:
+    return _are_amounts(*sizes, math.prod(filter(None, sizes)))
 
 
 def require_sizes(shape: Shape, *known: Size) -> None:
-    """No size is negative. Those in `known` are sizes of tensors already."""
-    require(apply(_none_negative, *(size for size in shape if size not in known)), "{} is not a shape", shape)
+    """No size is negative, and together they can be addressed. Those in `known` are sizes of tensors already."""
+    require(apply(_is_shape, *(size for size in shape if size not in known)), "{} is not a possible shape", shape)
+
+
+def require_padding(pads: Pads) -> None:
+    require(apply(_are_amounts, *(side for pair in pads for side in pair)), "padding {} is negative or too large", pads)
+
+
+def check_allocatable(shape: Shape) -> None:
+    """In a kernel: refuse an array that no shape rule has seen, if it is too large to address."""
+    if not _is_shape(*shape):
+        raise InputError(f"it would need a tensor of the impossible shape {list(shape)}")
 
 
 def _reshape(x: Value, *, shape: Shape) -> Type:
@@ -91,6 +113,7 @@ def within(size: int, start: int, count: int, step: int) -> bool:
 
 
 def _slice(x: Value, *, axis: int, start: Size, count: Size, step: Size = 1) -> Type:
+    check_axis(x, axis)
     message = "{} elements from index {} in steps of {} do not fit axis {} of {}"
     require(apply(within, x.shape[axis], start, count, step), message, count, start, step, axis, x.shape)
     return Type(x.dtype, replaced(x.shape, axis, count))
@@ -105,8 +128,8 @@ def slice_(xp: Namespace, x: Array, *, axis: int, start: int, count: int, step: 
 
 
 def _pad(x: Value, *, pads: Pads, mode: str = "constant", fill: float = 0) -> Type:
+    require_padding(pads)
     for size, pair in zip(x.shape, pads, strict=True):
-        require(apply(_none_negative, *pair), "padding {} is negative", pads)
         if mode != "constant" and pair != (0, 0):
             require(at_most(1, size), "cannot pad the empty tensor {} from its own elements", x.shape)
     return Type(x.dtype, tuple(size + before + after for size, (before, after) in zip(x.shape, pads)))
@@ -117,15 +140,19 @@ def pad(xp: Namespace, x: Array, *, pads: Pads, mode: str = "constant", fill: fl
     """`mode` is constant, reflect, edge or wrap."""
     if not any(before or after for before, after in pads):
         return x
+    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pads))
+    check_allocatable(shape)
     if mode != "constant":
         return xp.pad(x, pads, mode=mode)
-    padded = xp.full(tuple(size + sum(pair) for size, pair in zip(x.shape, pads)), fill, x.dtype)
+    padded = xp.full(shape, fill, x.dtype)
     padded[tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, pads))] = x
     return padded
 
 
 def _iota(*, count: Size, dtype: Any) -> Type:
     require_sizes((count,))
+    if np.dtype(dtype).kind == "b":
+        raise InputError("it cannot count in bools")
     return Type(dtype, (count,))
 
 
@@ -135,7 +162,7 @@ def iota(xp: Namespace, *, count: int, dtype: Any) -> Array:
 
 
 def _take(x: Value, indices: Value, *, axis: int, from_end: bool = False) -> Type:
-    require(indices.dtype.kind == "i", "indices must be integers, not {}", str(indices.dtype))
+    check_axis(x, axis)
     return Type(x.dtype, replaced(x.shape, axis, *indices.shape))
 
 
@@ -149,7 +176,7 @@ def check_indices(indices: Array, size: int, from_end: bool) -> None:
             raise InputError(f"index {index} is out of range: it must be from {lowest} to {size - 1}")
 
 
-@op(_take)
+@op(_take, takes=(TENSOR, INDEX))
 def take(xp: Namespace, x: Array, indices: Array, *, axis: int, from_end: bool = False) -> Array:
     """`from_end` allows negative indices."""
     check_indices(indices, x.shape[axis], from_end)

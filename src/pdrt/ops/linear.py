@@ -9,7 +9,7 @@ from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.elementwise import broadcast_shape, widened
 from pdrt.ops.fused import Expression, finish
-from pdrt.ops.layout import Pads, pad, require_sizes
+from pdrt.ops.layout import Pads, check_allocatable, pad, require_padding
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype
 
 Ints = tuple[int, ...]
@@ -76,7 +76,7 @@ def _conv(
 ) -> Type:
     _require_filter(x, w, strides, pads, dilations, groups)
     _require_bias(bias, w.shape[-1])
-    require_sizes(tuple(side for pair in pads for side in pair))
+    require_padding(pads)
     sizes = convolved(x.shape[1:-1], w.shape, strides, pads, dilations)
     for size, before in zip(sizes, x.shape[1:-1]):
         if size != before:
@@ -173,6 +173,7 @@ def conv_transpose(
     """`pads` are cut off the result; a negative one adds zeros."""
     full = spread(x.shape[1:-1], w.shape, strides, dilations)
     pixels, w = xp.ascontiguousarray(widened(x)), xp.ascontiguousarray(widened(w))
+    check_allocatable((x.shape[0], *full, w.shape[-1]))
     total = xp.zeros((x.shape[0], *full, w.shape[-1]), pixels.dtype)
     for tap, index in taps(w.shape[:-2], x.shape[1:-1], strides, dilations):
         total[index] += _mix_channels(xp, pixels, w[tap], groups)

@@ -9,10 +9,13 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.layout import require_sizes
+from pdrt.ops.operands import COMPLEX, FLOAT, INEXACT, INTEGER, REAL
 from pdrt.ops.registry import Array, Namespace, Type, op, require_same_dtype, same_type
 
 
 def _random(*, kind: str, shape: Shape, dtype: Any, seed: int) -> Type:
+    if dtype.kind not in INEXACT:
+        raise InputError(f"it cannot draw numbers of {dtype}")
     require_sizes(shape)
     return Type(dtype, shape)
 
@@ -31,7 +34,7 @@ def _sample(weights: Value, *, count: Size, replacement: bool) -> Type:
     return Type(np.int64, (*weights.shape[:-1], count))
 
 
-@op(_sample, host=True, random=True)
+@op(_sample, takes=(REAL,), host=True, random=True)
 def sample(xp: Namespace, weights: Array, *, count: int, replacement: bool) -> Array:
     """`count` indices into the last axis, each as likely as its share of the weights."""
     rows = weights.reshape(math.prod(weights.shape[:-1]), weights.shape[-1]).astype(np.float64)
@@ -43,7 +46,7 @@ def sample(xp: Namespace, weights: Array, *, count: int, replacement: bool) -> A
     return np.array(picks, np.int64).reshape(*weights.shape[:-1], count)
 
 
-@op(same_type)
+@op(same_type, takes=(INTEGER,))
 def shift_bits(xp: Namespace, x: Array, places: Array, *, left: bool, signed: bool) -> Array:
     """`signed` brings the sign in from the left. Shifting by the width or more, or by less than 0, moves all out."""
     width = 8 * x.dtype.itemsize
@@ -62,17 +65,19 @@ def truncate_to_half(xp: Namespace, x: Array) -> Array:
     return (nearest.reshape(-1).view(np.int16) - overshot.reshape(-1)).view(np.float16).reshape(x.shape)
 
 
-@op(lambda x: [Type(np.finfo(x.dtype).dtype, x.shape)] * 2)
+@op(lambda x: [Type(np.finfo(x.dtype).dtype, x.shape)] * 2, takes=(COMPLEX,))
 def complex_parts(xp: Namespace, x: Array) -> list[Array]:
     return [xp.real(x), xp.imag(x)]
 
 
 def _from_parts(real: Value, imaginary: Value) -> Type:
     require_same_dtype(real, imaginary)
+    if real.dtype == np.float16:
+        raise InputError("no complex type has parts of float16")
     return Type(np.result_type(real.dtype, np.complex64), real.shape)
 
 
-@op(_from_parts)
+@op(_from_parts, takes=(FLOAT,))
 def complex_from_parts(xp: Namespace, real: Array, imaginary: Array) -> Array:
     """Both parts have the shape of the result."""
     pairs = xp.ascontiguousarray(xp.stack((real, imaginary), axis=-1))

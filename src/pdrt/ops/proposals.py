@@ -9,7 +9,8 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.ops.detections import box_images
-from pdrt.ops.registry import Array, Namespace, Type, equal, op, require
+from pdrt.ops.operands import FLOAT, INDEX
+from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require
 from pdrt.ops.sampling import require_boxes
 from pdrt.ops.suppression import Boxes, areas, best_first, suppress
 
@@ -21,6 +22,7 @@ def _proposals(scores: Value, deltas: Value, extents: Value, anchors: Value, var
     images, count = scores.shape
     shapes = (deltas.shape, extents.shape, anchors.shape, variances.shape)
     expected = ((images, count, 4), (images, 3 if attrs["rescales"] else extents.shape[-1]), (count, 4), (count, 4))
+    require(at_most(2, extents.shape[-1]), "image sizes of shape {} lack a height or a width", extents.shape)
     require(equal(shapes, expected), "deltas, image sizes, anchors and variances are {}, not {}", shapes, expected)
     return [Type(scores.dtype, (None, 4)), Type(scores.dtype, (None, 1)), Type(np.int32, (images,))]
 
@@ -32,7 +34,7 @@ def _decoded(anchors: np.ndarray, deltas: np.ndarray, extra: int) -> np.ndarray:
     return np.concatenate([centres - halves, centres + halves - extra], axis=1)
 
 
-@op(_proposals, host=True)
+@op(_proposals, takes=(FLOAT,), host=True)
 def proposals(
     xp: Namespace,
     scores: Array,
@@ -78,7 +80,7 @@ def _distribute(boxes: Value, counts: Value, *, levels: int, **attrs: Any) -> li
     return [places, *[Type(boxes.dtype, (None, 4)), Type(np.int32, counts.shape)] * levels]
 
 
-@op(_distribute, host=True)
+@op(_distribute, takes=(FLOAT, INDEX), host=True)
 def distribute_proposals(
     xp: Namespace, boxes: Array, counts: Array, *, levels: int, home_level: int, home_size: int, extra: int
 ) -> list[Array]:
@@ -99,7 +101,7 @@ def _collect(boxes: Value, scores: Value, images: Value, *, limit: int, batch: i
     return [Type(boxes.dtype, (None, 4)), Type(np.int32, (batch,))]
 
 
-@op(_collect, host=True)
+@op(_collect, takes=(FLOAT, FLOAT, INDEX), host=True)
 def collect_proposals(xp: Namespace, boxes: Array, scores: Array, images: Array, *, limit: int, batch: int) -> Any:
     """The best boxes of the whole batch, by image, and their counts."""
     best = best_first(scores, limit)

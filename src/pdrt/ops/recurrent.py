@@ -13,6 +13,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape
 from pdrt.ops.elementwise import sigmoid
+from pdrt.ops.operands import FLOAT, INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require, require_same_dtype
 
 ACTIVATIONS: dict[str, Callable[[Namespace, Array], Array]] = {
@@ -88,7 +89,7 @@ def _lstm(
     return [hiddens, *[Type(x.dtype, (batch, x.shape[1], cells))] * every_cell, last, Type(x.dtype, (batch, cells))]
 
 
-@op(_lstm, blas=True)
+@op(_lstm, takes=(FLOAT, INDEX, FLOAT), blas=True)
 def lstm(
     xp: Namespace,
     x: Array,
@@ -134,7 +135,7 @@ def _gru(x: Value, lengths: Value | None, weight: Value, h: Value, bias: Value |
     return types
 
 
-@op(_gru, blas=True)
+@op(_gru, takes=(FLOAT, INDEX, FLOAT), blas=True)
 def gru(
     xp: Namespace,
     x: Array,
@@ -167,7 +168,7 @@ def gru(
     return _scan(xp, step, x, lengths, (h,), reverse)
 
 
-@op(lambda x, lengths, weight, h, **attrs: _layer(x, lengths, weight, [h], 1), blas=True)
+@op(lambda x, lengths, weight, h, **attrs: _layer(x, lengths, weight, [h], 1), takes=(FLOAT, INDEX, FLOAT), blas=True)
 def simple_rnn(
     xp: Namespace, x: Array, lengths: Array | None, weight: Array, h: Array, *, reverse: bool, activation: str
 ) -> list[Array]:

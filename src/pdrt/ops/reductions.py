@@ -6,7 +6,8 @@ import numpy as np
 
 from pdrt.graph import Value
 from pdrt.ops.elementwise import widened
-from pdrt.ops.layout import replaced
+from pdrt.ops.layout import check_axis, replaced
+from pdrt.ops.operands import FLOAT
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype, same_type
 
 SOFTMAX_FLOOR = -64.0
@@ -14,6 +15,8 @@ SOFTMAX_FLOOR = -64.0
 
 
 def _reduce(x: Value, *, kind: str, axes: tuple[int, ...]) -> Type:
+    for axis in axes:
+        check_axis(x, axis)
     if kind in ("max", "min"):
         require(at_most(1, math.prod(x.shape[axis] for axis in axes)), "axes {} of {} are empty", axes, x.shape)
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
@@ -44,7 +47,7 @@ def arg_reduce(xp: Namespace, x: Array, *, kind: str, axis: int) -> Array:
     return getattr(xp, "arg" + kind)(x, axis=axis, keepdims=True).astype(np.int64, copy=False)
 
 
-@op(same_type)
+@op(same_type, takes=(FLOAT,))
 def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
     if not math.prod(x.shape):
         return x
@@ -60,7 +63,7 @@ def _layer_norm(x: Value, scale: Value | None, bias: Value | None, *, epsilon: f
     return Type(x.dtype, x.shape)
 
 
-@op(_layer_norm)
+@op(_layer_norm, takes=(FLOAT,))
 def layer_norm(xp: Namespace, x: Array, scale: Array | None, bias: Array | None, *, epsilon: float) -> Array:
     """Normalise over the last axis."""
     wide = widened(x)

@@ -1,6 +1,6 @@
 """What a core op is: a name, a shape rule and one kernel against an array namespace."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from pdrt.errors import InputError
 from pdrt.graph import Kind, Value
 from pdrt.graph.dims import Shape, Size, apply
+from pdrt.ops.operands import TENSOR, checking_operands
 
 Array: TypeAlias = Any
 """An array of the namespace in use."""
@@ -45,14 +47,19 @@ class OpDef:
 OPS: dict[str, OpDef] = {}
 
 
-def op(rule: Callable[..., Any], name: str | None = None, **traits: bool) -> Callable[[Kernel], Kernel]:
-    """Register the decorated kernel as a core op, under its own name less any trailing underscore."""
+def op(
+    rule: Callable[..., Any], name: str | None = None, takes: Sequence[str] = (TENSOR,), **traits: bool
+) -> Callable[[Kernel], Kernel]:
+    """Register the decorated kernel as a core op, under its own name less any trailing underscore.
+
+    `takes` has a class from `pdrt.ops.operands` for each operand. The last one stands for all that remain.
+    """
 
     def register(kernel: Kernel) -> Kernel:
         key = name or kernel.__name__.rstrip("_")
         if key in OPS and OPS[key].kernel.__module__ != kernel.__module__:  # An interrupted import is tried again.
             raise ValueError(f"the core op {key!r} is defined twice")
-        OPS[key] = OpDef(key, rule, kernel, **traits)
+        OPS[key] = OpDef(key, checking_operands(key, rule, takes), kernel, **traits)
         return kernel
 
     return register
@@ -108,7 +115,7 @@ def _not_negative(n: int) -> bool:
 def require_same_dtype(*values: Value | None) -> None:
     dtypes = dict.fromkeys([value.dtype for value in values if value is not None])
     if len(dtypes) != 1:
-        require(False, "its inputs must have one dtype, not {}", tuple(map(str, dtypes)))
+        raise InputError(f"its inputs must have one dtype, not {tuple(map(str, dtypes))}")
 
 
 def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:

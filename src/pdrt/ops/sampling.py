@@ -9,7 +9,9 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.ops.elementwise import widened
+from pdrt.ops.layout import require_sizes
 from pdrt.ops.linear import Ints
+from pdrt.ops.operands import FLOAT, REAL_NUMBER
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype
 
 MAX_SAMPLES_PER_BIN_SIDE = 4096
@@ -52,7 +54,7 @@ def _neighbours(xp: Namespace, position: Array, size: int, kind: str) -> list[tu
     return [(xp.where(ok, at, 0).astype(np.intp), weight * ok) for (at, weight), ok in zip(pairs, inside)]
 
 
-@op(_grid_sample)
+@op(_grid_sample, takes=(FLOAT,))
 def grid_sample(xp: Namespace, x: Array, grid: Array, *, kind: str, padding: str, align_corners: bool) -> Array:
     """`grid` holds (x, y) or (x, y, z), from -1 to 1 across the image.
 
@@ -82,6 +84,7 @@ def _regions(x: Value, boxes: Value, images: Value, *, sizes: Ints, kind: str = 
     if x.rank != 4 or min(sizes) < 1:
         raise InputError(f"cannot pool regions of a rank-{x.rank} input to {sizes}")
     require(at_most(1, math.prod(x.shape[1:-1])), "cannot sample an empty map of {}", x.shape[1:-1])
+    require_sizes(sizes)
     bins = math.prod(sizes) if kind == "position_sensitive" else 1
     require(equal(x.shape[-1] % bins, 0), "{} channels do not divide among {} bins", x.shape[-1], bins)
     return Type(x.dtype, (boxes.shape[0], *sizes, x.shape[-1] // bins))
@@ -109,7 +112,7 @@ def _support(xp: Namespace, weights: Array) -> list[slice]:
     return [slice(first, used.shape[1] - last) for first, last in zip(firsts, lasts)]
 
 
-@op(_regions, blas=True)
+@op(_regions, takes=(REAL_NUMBER,), blas=True)
 def roi_align(
     xp: Namespace, x: Array, boxes: Array, images: Array, *, sizes: Ints, scale: float, samples: int, aligned: bool
 ) -> Array:
@@ -148,7 +151,7 @@ def _whole_bins(box: np.ndarray, bins: int, size: int, scale: float, kind: str) 
     return list(map(slice, *(np.clip(each, 0, size).astype(np.intp) for each in (lows[:-1], highs[1:]))))
 
 
-@op(_regions, host=True)
+@op(_regions, takes=(REAL_NUMBER,), host=True)
 def roi_pool(xp: Namespace, x: Array, boxes: Array, images: Array, *, sizes: Ints, scale: float, kind: str) -> Array:
     """Bins of whole pixels. `kind` is max, or position_sensitive: a mean, with channels of its own for each bin."""
     bins = 1 if kind == "max" else math.prod(sizes)

@@ -8,7 +8,8 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
 from pdrt.ops.elementwise import widened
-from pdrt.ops.layout import check_indices
+from pdrt.ops.layout import check_indices, require_sizes
+from pdrt.ops.operands import INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require
 
 
@@ -57,6 +58,8 @@ def sequence_of_rows(xp: Namespace, offsets: Array, *, rows: int) -> Array:
 
 
 def _padded_rows(offsets: Value, *, rows: Size, steps: Size | None, filler: Size) -> list[Type]:
+    if steps is not None:
+        require_sizes((steps,))
     return [indices(count_of(offsets), steps), indices(count_of(offsets))]
 
 
@@ -77,7 +80,13 @@ def packed_rows(xp: Namespace, lengths: Array, *, steps: int, rows: int | None) 
     return spans(np.arange(lengths.size) * steps, lengths)
 
 
-@op(lambda offsets, rows, start, count, trained: indices(rows, count), host=True)
+def _window_rows(offsets: Value, *, rows: Size, start: int, count: Size, trained: bool) -> Type:
+    require_sizes((count,))
+    require_sizes((abs(start),))
+    return indices(rows, count)
+
+
+@op(_window_rows, host=True)
 def window_rows(xp: Namespace, offsets: Array, *, rows: int, start: int, count: int, trained: bool) -> Array:
     """For each row, `count` neighbours from `start` rows on. One outside the sequence is a padding row after `rows`.
 
@@ -104,7 +113,7 @@ def _select_sequences(chosen: Value, *lod: Value) -> list[Type]:
     return [indices(None), indices(chosen.shape[0] + 1), *[indices(None)] * (len(lod) - 1)]
 
 
-@op(_select_sequences, host=True)
+@op(_select_sequences, takes=(INDEX,), host=True)
 def select_sequences(xp: Namespace, chosen: Array, *lod: Array) -> list[Array]:
     return selected(chosen, lod)
 

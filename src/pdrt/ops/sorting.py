@@ -9,7 +9,8 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
 from pdrt.ops.elementwise import widened
-from pdrt.ops.layout import replaced, require_sizes
+from pdrt.ops.layout import check_allocatable, replaced, require_sizes
+from pdrt.ops.operands import FLOAT, INDEX, REAL
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype, same_type
 
 
@@ -29,7 +30,7 @@ def _top_k(x: Value, *, axis: int, count: Size, descending: bool) -> list[Type]:
     return [Type(x.dtype, shape), Type(np.int64, shape)]
 
 
-@op(_top_k)
+@op(_top_k, takes=(REAL,))
 def top_k(xp: Namespace, x: Array, *, axis: int, count: int, descending: bool) -> list[Array]:
     """The first `count` elements in sorted order, and their indices. Equal elements keep their order."""
     rows, size = xp.swapaxes(x, axis, -1), x.shape[axis]
@@ -102,9 +103,10 @@ def _bincount(x: Value, weights: Value | None, *, least: Size) -> Type:
     return Type(np.int64 if weights is None else weights.dtype, (None,))
 
 
-@op(_bincount, host=True)
+@op(_bincount, takes=(INDEX, FLOAT), host=True)
 def bincount(xp: Namespace, x: Array, weights: Array | None, *, least: int) -> Array:
     """How often each whole number occurs, or its total weight, in at least `least` bins."""
     if x.min(initial=least) < 0:
         raise InputError("it cannot count negative numbers")
+    check_allocatable((max(int(x.max(initial=0)), least),))
     return np.bincount(x, weights, least).astype(np.int64 if weights is None else weights.dtype)

@@ -9,8 +9,9 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape
 from pdrt.ops.elementwise import widened
-from pdrt.ops.layout import Pads, pad, replaced, require_sizes
+from pdrt.ops.layout import Pads, pad, replaced, require_padding, require_sizes
 from pdrt.ops.linear import Ints, taps
+from pdrt.ops.operands import REAL_NUMBER
 from pdrt.ops.registry import Array, Namespace, Type, at_most, op, require
 
 
@@ -19,13 +20,14 @@ def _resampled(x: Value, *, sizes: Shape, **attrs: Any) -> Type:
         raise InputError(f"{len(sizes)} spatial axes do not fit an input of rank {x.rank}")
     for size in (*sizes, *x.shape[1:-1]):
         require(at_most(1, size), "a map of {} cannot give one of {}", x.shape[1:-1], sizes)
+    require_sizes(sizes, *x.shape)
     return Type(x.dtype, (x.shape[0], *sizes, x.shape[-1]))
 
 
 def _pool(x: Value, *, sizes: Shape, window: Shape, strides: Ints, pads: Pads, **attrs: Any) -> Type:
     if not len(sizes) == len(window) == len(strides) == len(pads):
         raise InputError(f"the window {window}, strides {strides} and padding {pads} differ in rank")
-    require_sizes(tuple(side for pair in pads for side in pair))
+    require_padding(pads)
     for size in (*window, *strides):
         require(at_most(1, size), "the window {} and strides {} must be positive", window, strides)
     return _resampled(x, sizes=sizes)
@@ -40,7 +42,7 @@ def lowest(dtype: np.dtype[Any]) -> Any:
     return np.finfo(dtype).min if dtype.kind == "f" else np.iinfo(dtype).min
 
 
-@op(_pool)
+@op(_pool, takes=(REAL_NUMBER,))
 def pool(
     xp: Namespace,
     x: Array,

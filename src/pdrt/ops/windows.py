@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from pdrt.graph import Value
-from pdrt.graph.dims import Shape
-from pdrt.ops.layout import Pads, check_indices, pad, replaced
+from pdrt.graph.dims import Shape, Size
+from pdrt.ops.layout import Pads, check_indices, pad, replaced, require_padding, require_sizes
 from pdrt.ops.linear import Ints, convolved, taps
+from pdrt.ops.operands import INDEX, REAL_NUMBER, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, at_most, op, require
 from pdrt.ops.spatial import lowest
 
 
 def _unfold(x: Value, *, window: Ints, strides: Ints, pads: Pads, dilations: Ints) -> Type:
     require(min(*window, *strides, *dilations) > 0, "the window, strides and dilations must be positive")
-    require(min(map(min, pads)) >= 0, "padding {} is negative", pads)
+    require_padding(pads)
     sizes = convolved(x.shape[1:-1], window, strides, pads, dilations)
     for size in sizes:
         require(at_most(1, size), "a map of {} is smaller than the window {}", x.shape[1:-1], window)
@@ -31,10 +32,11 @@ def unfold(xp: Namespace, x: Array, *, window: Ints, strides: Ints, pads: Pads, 
 
 
 def _arg_max_pool(x: Value, *, sizes: Shape, **attrs: Any) -> Type:
+    require(at_most(1, math.prod(x.shape[1:-1])), "an empty map of {} has no maximum", x.shape[1:-1])
     return Type(np.int32, (x.shape[0], *sizes, x.shape[-1]))
 
 
-@op(_arg_max_pool)
+@op(_arg_max_pool, takes=(REAL_NUMBER,))
 def arg_max_pool(xp: Namespace, x: Array, *, sizes: Ints, windows: tuple[tuple[int, int, int], ...] = ()) -> Array:
     """Where in its channel's plane each window has its first maximum, or -1 if the window is all padding.
 
@@ -62,7 +64,12 @@ def arg_max_pool(xp: Namespace, x: Array, *, sizes: Ints, windows: tuple[tuple[i
     return places
 
 
-@op(lambda x, places, width: Type(x.dtype, (x.shape[0], width)), host=True)
+def _place_in_rows(x: Value, places: Value, *, width: Size) -> Type:
+    require_sizes((width,))
+    return Type(x.dtype, (x.shape[0], width))
+
+
+@op(_place_in_rows, takes=(TENSOR, INDEX), host=True)
 def place_in_rows(xp: Namespace, x: Array, places: Array, *, width: int) -> Array:
     """Rows of zeros, with each element of `x` at its place. Of two with one place, the later stays."""
     check_indices(places, width, from_end=False)
