@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from pdrt.errors import ModelFormatError
 from pdrt.files import limits
 from pdrt.files.limits import check_limit, check_objects
-from pdrt.formats.dtypes import DTYPES
+from pdrt.formats.dtypes import BFLOAT16, DTYPES
 from pdrt.formats.legacy_attrs import BLOCK_TYPES, BOOKKEEPING, VARIABLE_TYPES, decode_attr
 from pdrt.formats.ports import by_column, find_ports
 from pdrt.formats.program import Declaration, Program
@@ -56,6 +56,7 @@ def read_legacy(desc: Any, label: str) -> Program:
         desc,
         reader.weights,
         declarations=reader.declarations,
+        bfloat16_variables=frozenset(reader.bfloat16_variables),
     )
 
 
@@ -82,6 +83,7 @@ class _Reader:
         self.weights: dict[str, Value] = {}
         self.stored: dict[str, _Variable] = {}
         self.declarations: dict[str, Declaration] = {}
+        self.bfloat16_variables: set[str] = set()
         self.declared = [self._declare(index, block) for index, block in enumerate(desc.blocks)]
         self.scopes: list[dict[str, _Variable]] = []
         self.entered: set[int] = set()
@@ -150,6 +152,8 @@ class _Reader:
         code = tensor.data_type if tensor.HasField("data_type") else VarType.FP32
         if code not in DTYPES:
             return Value(name, shape=shape, kind="other" if is_tensor else "array", variable=name)
+        if code == BFLOAT16.code:
+            self.bfloat16_variables.add(name)
         kind: Any = "tensor" if is_tensor else "array"
         return Value(name, DTYPES[code], shape, kind, variable=name, lod_level=held.lod_level)
 

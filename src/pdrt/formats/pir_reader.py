@@ -8,7 +8,7 @@ import numpy as np
 from pdrt.errors import ModelFormatError
 from pdrt.files import limits
 from pdrt.files.limits import check_limit, check_objects
-from pdrt.formats.dtypes import DTYPES
+from pdrt.formats.dtypes import BFLOAT16, DTYPES
 from pdrt.formats.pir_attrs import BOOKKEEPING, Malformed, checked, decode_attr, decode_op_name, items, member
 from pdrt.formats.ports import FEED_OPS, find_ports
 from pdrt.formats.program import Program
@@ -57,6 +57,7 @@ class _Reader:
         self.parameters: dict[str, Value] = {}
         self.visible: dict[int, Value] = {}
         self.defined: set[int] = set()
+        self.bfloat16_values: list[Value] = []
         self.ops = 0
 
     def program(self, document: Any) -> Program:
@@ -72,7 +73,9 @@ class _Reader:
             raise Malformed(f"{clash!r} is both an input and a parameter")
         output_names = [member(node.attrs, "name", str) for node in fetches]
         release = pir_release(member(header, "version", int))
-        return Program(graph, "pir", release, input_names, output_names, self.label, document, self.weights)
+        program = Program(graph, "pir", release, input_names, output_names, self.label, document, self.weights)
+        program.bfloat16_variables = frozenset(value.variable for value in self.bfloat16_values)
+        return program
 
     def _region(self, region: dict[str, Any], depth: int) -> Graph:
         check_limit(self.label, "the nesting of loops and branches", depth, limits.NESTING)
@@ -151,6 +154,9 @@ class _Reader:
         dtype = DTYPES.get(member(element, "#", str))
         if dtype is None:
             return Value(shape=tuple(dims), kind="other" if is_tensor else "array")
-        if is_tensor:
-            return Value(dtype=dtype, shape=tuple(dims), lod_level=len(checked(rest[1], list)))
-        return Value(dtype=dtype, shape=tuple(dims), kind="array")
+        if not is_tensor:
+            return Value(dtype=dtype, shape=tuple(dims), kind="array")
+        value = Value(dtype=dtype, shape=tuple(dims), lod_level=len(checked(rest[1], list)))
+        if element["#"] == BFLOAT16.pir_type:
+            self.bfloat16_values.append(value)
+        return value

@@ -47,6 +47,8 @@ class Program:
     """Of the bytes that were read, for a model that came from files."""
     declarations: dict[str, Declaration] = field(default_factory=dict)
     """ProgramDesc only: the file's declaration of each `Value.variable`."""
+    bfloat16_variables: frozenset[str] = frozenset()
+    """The tensors that the file declares as bfloat16. Their values have the dtype float32."""
 
     @property
     def signature(self) -> Signature:

@@ -8,6 +8,7 @@ from pdrt.errors import InputError, UnsupportedError
 from pdrt.graph import Value, dims
 from pdrt.lowering.arithmetic import as_float, power, promoted
 from pdrt.lowering.arranging import broadcast_together
+from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.lowering.shapes import scalar_of_era
@@ -16,6 +17,7 @@ from pdrt.ops.registry import at_most, equal
 
 _DIVISION_FLOORS_SINCE = (2, 6)
 _MODULO_FLOORS_SINCE = (2, 0)
+_SUMS_ARE_WIDE_SINCE = (3, 0)
 _EQUAL_IS_STRICTER_SINCE = (3, 1)
 _EXTREMES_PASS_NAN_SINCE = (3, 1)
 
@@ -197,7 +199,7 @@ def _lerp(b: Builder, op: Op) -> Value:
 def _add_all(b: Builder, op: Op) -> Value:
     total, *terms = op.inputs("X", least=1)
     for term in terms:
-        total = b.add(total, term)
+        total = b.add(total if op.release >= _SUMS_ARE_WIDE_SINCE else interim(b, op, total), term)
     return total
 
 

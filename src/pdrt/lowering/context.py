@@ -11,6 +11,7 @@ from pdrt.errors import Error, InputError, ModelFormatError, UnsupportedError, u
 from pdrt.formats import Program
 from pdrt.formats.program import is_in_place
 from pdrt.graph import Graph, Node, Value
+from pdrt.lowering.bfloat16 import stored
 from pdrt.lowering.flow import Flow, Variables
 from pdrt.lowering.lod import Binding, LoD, passed_on
 from pdrt.lowering.op import Op
@@ -165,7 +166,7 @@ class Context:
             if len(values) != len(declared):
                 raise InputError(f"it has {len(declared)} {slot} outputs, but makes {len(values)}")
             bindings += [
-                (each, Binding(value, self._lod(op, slot, index, value)))
+                (each, Binding(stored(self.builder, op, each, value), self._lod(op, slot, index, value)))
                 for index, (each, value) in enumerate(zip(declared, values))
             ]
         for each, binding in bindings:

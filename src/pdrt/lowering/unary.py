@@ -10,6 +10,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering.arithmetic import as_float, magnitude, power, round_half_away, to_integer
+from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -123,12 +124,12 @@ def _pow(b: Builder, op: Op) -> Value:
 def _scale(b: Builder, op: Op) -> Value:
     """Factor and bias take the tensor's dtype first, so an integer tensor truncates them."""
     x = op.input("X")
-    factor = b.scalar(op.scalar("ScaleTensor", "scale", default=1.0), x.dtype)
-    bias = b.scalar(op.scalar("bias", default=0.0), x.dtype)
+    factor = interim(b, op, b.scalar(op.scalar("ScaleTensor", "scale", default=1.0), x.dtype))
+    bias = interim(b, op, b.scalar(op.scalar("bias", default=0.0), x.dtype))
     steps = [(b.mul, factor, 1), (b.add, bias, 0)]
     for step, operand, neutral in steps if op.flag("bias_after_scale", default=True) else reversed(steps):
         if operand.constant is None or operand.constant.item() != neutral:
-            x = step(x, operand)
+            x = interim(b, op, step(x, operand))
     return x
 
 

@@ -9,6 +9,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.layout import require_sizes
+from pdrt.ops.narrow import to_bfloat16
 from pdrt.ops.operands import COMPLEX, FLOAT, INEXACT, INTEGER, REAL
 from pdrt.ops.registry import Array, Namespace, Type, op, require_same_dtype, same_type
 
@@ -63,6 +64,14 @@ def truncate_to_half(xp: Namespace, x: Array) -> Array:
     nearest = x.astype(np.float16)
     overshot = (xp.abs(nearest.astype(np.float32)) > xp.abs(x)) & xp.isfinite(nearest)
     return (nearest.reshape(-1).view(np.int16) - overshot.reshape(-1)).view(np.float16).reshape(x.shape)
+
+
+@op(same_type)
+def as_bfloat16(xp: Namespace, x: Array, *, truncate: bool) -> Array:
+    """float32 with only the digits of a bfloat16: rounded toward zero, or to the nearest with ties to even."""
+    flat = xp.ascontiguousarray(x).reshape(-1)
+    upper = flat.view(np.uint32) >> 16 if truncate else to_bfloat16(xp, flat).astype(np.uint32)
+    return (upper << 16).view(np.float32).reshape(x.shape)
 
 
 @op(lambda x: [Type(np.finfo(x.dtype).dtype, x.shape)] * 2, takes=(COMPLEX,))

@@ -1,0 +1,52 @@
+"""A bfloat16 tensor is held as float32, so an op that makes one must drop the digits that it would not have."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdrt.formats import dtype_of
+from pdrt.formats.dtypes import BFLOAT16
+from pdrt.graph import Value
+from pdrt.ops.builder import Builder
+
+if TYPE_CHECKING:
+    from pdrt.lowering.op import Op
+
+_ROUNDS_SINCE = (3, 2)
+_TRUNCATED_BEFORE = frozenset({
+    "cast", "fill_constant", "fill_any", "fill_any_like", "full", "full_like", "full_with_tensor", "fill", "set_value",
+    "pad", "scale", "dropout", "sum", "add_n", "reduce_sum", "mean", "mean_all", "log", "log2", "log10", "log1p",
+    "elementwise_sub", "subtract", "elementwise_mul", "multiply", "elementwise_pow", "elementwise_floordiv",
+    "floor_divide", "uniform_random", "uniform",
+    *(f"{kind}_interp{form}" for kind in ("linear", "bilinear", "trilinear", "bicubic") for form in ("", "_v2")),
+})  # fmt: skip
+"""The ops that the CPU ran in bfloat16. The others ran only on devices, which round."""
+_ONLY_MOVE = (
+    "reshape", "transpose", "squeeze", "unsqueeze", "flatten", "concat", "stack", "split", "slice", "gather", "expand",
+    "tile", "embedding", "lookup_table",
+)  # fmt: skip
+"""How the names start of common ops that need no rounding."""
+
+
+def _makes_bfloat16(op: Op, declared: Value) -> bool:
+    """A dtype attribute counts for more than a declaration, which a ProgramDesc shares between all writers."""
+    asked = op.attr("out_dtype", "dtype", default=None)
+    if asked in (BFLOAT16.code, BFLOAT16.name):
+        return True
+    return declared.variable in op.context.program.bfloat16_variables and dtype_of(asked) is None
+
+
+def stored(b: Builder, op: Op, declared: Value, result: Any) -> Any:
+    """What the variable `declared` holds once `op` has written `result` to it."""
+    is_float32 = isinstance(result, Value) and result.kind == "tensor" and result.dtype == np.float32
+    if is_float32 and _makes_bfloat16(op, declared) and not op.name.startswith(_ONLY_MOVE):
+        return b.as_bfloat16(result, truncate=op.release < _ROUNDS_SINCE and op.name in _TRUNCATED_BEFORE)
+    return result
+
+
+def interim(b: Builder, op: Op, x: Value) -> Value:
+    """A step on the way to the output `Out`, where Paddle's kernel holds that in the output's type too."""
+    declared = op.declared_outputs.get("Out")
+    return stored(b, op, declared[0], x) if declared else x
