@@ -77,9 +77,7 @@ def listed_values(b: Builder, op: Op, dtype: np.dtype[Any]) -> Value:
     names = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values", "fp16_values")
     values: list[Any] = next(filter(None, (op.scalars(name, default=[]) for name in (*names, "int8_values"))), [])
     shape = op.integers("shape", default=[]) or ([] if len(values) == 1 else [-1])
-    return b.reshape(
-        b.constant(values, dtype), shape=resolved((len(values),), shape) if values or -1 in shape else shape
-    )
+    return b.reshape(b.constant(values, dtype), shape=resolved((len(values),), shape) if -1 in shape else shape)
 
 
 @lowers("assign_value", "assign_value()", "assign_value_(Output)")

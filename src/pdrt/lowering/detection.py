@@ -58,9 +58,8 @@ def _selection(op: Op) -> dict[str, Any]:
 @lowers("multiclass_nms3(BBoxes, Scores, RoisNum) -> Out, Index, NmsRoisNum")
 def _multiclass_nms(b: Builder, op: Op) -> dict[str, Value]:
     boxes, scores = op.input("BBoxes", rank=3), op.input("Scores")
-    if (
-        width := max(op.declared_inputs["BBoxes"][0].shape[-1:], default=0)
-    ) > 4:  # polygons, which a symbolic size would hide
+    width = max(op.declared_inputs["BBoxes"][0].shape[-1:], default=0)
+    if width > 4:  # polygons, which a symbolic size would hide
         boxes = b.reshape(boxes, shape=(*boxes.shape[:-1], width))
     rows, index, counts, offsets = b.multiclass_nms(
         boxes,

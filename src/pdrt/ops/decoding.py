@@ -118,6 +118,16 @@ def beam_step(xp: Namespace, last_ids: Array, scores: Array, sources: Array, *, 
     return [chosen, accumulated(np.bincount(chosen // max(choices, 1), minlength=prefixes))]
 
 
+def _check_steps(ids: Array, scores: Array, sources: Array, prefixes: Array) -> None:
+    """Every step has the same sources, and the LoD of its ids leads back to the rows of the step before."""
+    for time, (words, step_scores, by_source, by_prefix) in enumerate(zip(ids, scores, sources, prefixes)):
+        lengths_in(by_prefix, words.size)
+        lengths_in(by_source, by_prefix.size - 1)
+        follows = not time or not words.size or by_prefix.size - 1 <= ids[time - 1].size
+        if step_scores.size != words.size or by_source.size != sources[0].size or not follows:
+            raise InputError(f"the ids, scores and LoD of step {time} do not fit each other or the step before")
+
+
 def _beam_paths(ids: Value, scores: Value, sources: Value, prefixes: Value, *, end_id: int) -> list[Type]:
     return [indices(None), Type(scores.dtype, (None,)), indices(None), indices(None)]
 
@@ -129,6 +139,7 @@ def beam_paths(
     """The ids and scores of each source's sentences, best first, and their two LoD levels. Inputs are tensor arrays."""
     if not len(ids) == len(scores) > 0:
         raise InputError(f"it has ids for {len(ids)} steps and scores for {len(scores)}")
+    _check_steps(ids, scores, sources, prefixes)
     sentences, counts = [], []
     for source in range(sources[0].size - 1):
         rows, found = np.zeros(0, np.int64), list[list[tuple[int, float]]]()

@@ -13,7 +13,7 @@ import numpy as np
 
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape
-from pdrt.ops.operands import BITS, FLOAT, INEXACT, NUMBER, REAL, REAL_NUMBER, TENSOR
+from pdrt.ops.operands import BITS, BOOL, FLOAT, INEXACT, NUMBER, REAL, REAL_NUMBER, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, accumulator, op, require_same_dtype
 
 
@@ -108,7 +108,7 @@ def _where(condition: Value, a: Value, b: Value) -> Type:
     return Type(a.dtype, broadcast_shape(condition.shape, a.shape, b.shape))
 
 
-@op(_where, elementwise=True)
+@op(_where, takes=(BOOL, TENSOR), elementwise=True)
 def where(xp: Namespace, condition: Array, a: Array, b: Array) -> Array:
     return xp.where(condition, a, b)
 

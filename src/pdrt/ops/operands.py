@@ -16,6 +16,7 @@ COMPLEX = "c"
 BITS = "biu"
 INTEGER = "iu"
 INDEX = "i"
+BOOL = "b"
 ARRAY = "array"
 
 _DESCRIPTIONS = {
@@ -29,6 +30,7 @@ _DESCRIPTIONS = {
     BITS: "a tensor of integers or bools",
     INTEGER: "a tensor of integers",
     INDEX: "a tensor of signed integers",
+    BOOL: "a tensor of bools",
     ARRAY: "a tensor array",
 }
 

@@ -17,12 +17,20 @@ def row(name, function, *inputs, **options):
     return api(name, through_bfloat16, *inputs, **options)
 
 
+def assigned(paddle, x):
+    """`paddle.assign` cannot ask for bfloat16."""
+    place = paddle.framework._current_expected_place()
+    return [paddle._C_ops.assign_value([2], paddle.base.core.DataType.BFLOAT16, [1.0078, 2.7], place), x]
+
+
 CASES = [
     row("cast", lambda p, x: [x], TIES),
     row("cast.extremes", lambda p, x, y: [x, y], f32([INF, -INF, NAN, 3.4e38]), NAN_IN_LOW_BITS),
     row("cast.float64", lambda p, x: [x], np.array([1 + 2**-7 - 2**-40, 1 + 2**-8 + 2**-40, 1.0078])),
     row("cast.integers", lambda p, x: [x], i64([257, 259, 511, -511])),
     row("full", lambda p, x: [p.full([2], 1.0078, BF16), p.full_like(x, 2.7)], X),
+    row("to_tensor", lambda p, x: [x * p.to_tensor([1.0078, 2.7], BF16)], f32([1, 1])),
+    row("assign_value", assigned, X, releases=V3),
     row("set_value", lambda p, x: [p.static.setitem(x, slice(1, 3), 1.0078)], fixed(X), releases=V3),
     row("pad", lambda p, x: [p.nn.functional.pad(x, [1, 1], value=1.0078)], fixed(X)),
     row("arithmetic", lambda p, x, y: [x - y, x * y, x**y, p.log(x), p.maximum(x, y)], X, Y),
