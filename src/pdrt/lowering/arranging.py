@@ -112,9 +112,8 @@ def _tile(b: Builder, op: Op) -> Value:
 def _tile_as(b: Builder, op: Op) -> Value:
     x = op.input("X")
     shape = op.input("target_tensor", rank=x.rank).shape
-    return b.reshape(
-        _repeated(b, x, [full // size if size != 0 else 0 for size, full in zip(x.shape, shape)]), shape=shape
-    )
+    times = [full // size if size != 0 else 0 for size, full in zip(x.shape, shape)]
+    return b.reshape(_repeated(b, x, times), shape=shape)
 
 
 def _kept_if_negative(target: int, size: int) -> int:

@@ -74,9 +74,8 @@ def _tokens(b: Builder, op: Op, slot: str, length_slot: str) -> tuple[Value, Val
 @lowers("ctc_align", "ctc_align(Input, InputLength) -> Output, OutputLength")
 def _ctc_align(b: Builder, op: Op) -> dict[str, Value]:
     tokens, offsets = _tokens(b, op, "Input", "InputLength")
-    keep = b.ctc_kept(
-        tokens, offsets, blank=op.integer("blank", default=0), merge=op.flag("merge_repeated", default=True)
-    )
+    blank, merge = op.integer("blank", default=0), op.flag("merge_repeated", default=True)
+    keep = b.ctc_kept(tokens, offsets, blank=blank, merge=merge)
     rows, offsets = b.filter_rows(keep, offsets)
     kept, count = b.take(tokens, rows, axis=0), rows.shape[0]
     if not op.optional("InputLength"):

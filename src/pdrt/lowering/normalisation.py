@@ -91,9 +91,8 @@ def _layer_norm(b: Builder, op: Op) -> dict[str, Value]:
 
 def _normalise_groups(b: Builder, op: Op, x: Value, groups: Size) -> Value:
     """`x` has its channels first."""
-    rows = b.reshape(
-        x, shape=(x.shape[0], groups, (x.shape[1] // groups if groups != 0 else 0) * math.prod(x.shape[2:]))
-    )
+    depth = x.shape[1] // groups if groups != 0 else 0
+    rows = b.reshape(x, shape=(x.shape[0], groups, depth * math.prod(x.shape[2:])))
     y = b.layer_norm(rows, None, None, epsilon=op.number("epsilon", default=_EPSILON))
     return _affine(b, b.reshape(y, shape=x.shape), 1, op.optional("Scale"), op.optional("Bias"))
 

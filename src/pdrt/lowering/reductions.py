@@ -185,9 +185,8 @@ def _normalise(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("cos_sim")
 def _cosine_similarity(b: Builder, op: Op) -> dict[str, Value]:
-    x, y = (
-        b.reshape(v, shape=(v.shape[0], math.prod(v.shape[1:]))) for v in (op.input(slot, min_rank=1) for slot in "XY")
-    )
+    pair = op.input("X", min_rank=1), op.input("Y", min_rank=1)
+    x, y = (b.reshape(v, shape=(v.shape[0], math.prod(v.shape[1:]))) for v in pair)
     x_norm, y_norm = (_norm(b, 2)(rows, (1,)) for rows in (x, y))
     products = b.reduce(b.mul(x, y), kind="sum", axes=(1,))
     return {"Out": b.div(products, b.mul(x_norm, y_norm)), "XNorm": x_norm, "YNorm": y_norm}

@@ -276,9 +276,8 @@ def _image_to_sequence(b: Builder, op: Op) -> Value:
         size, stride = window[axis - 2], strides[axis - 2]
         b.require(at_most(size, x.shape[axis]), "a window of {} does not fit {}", size, x.shape[axis])
         starts = even_offsets(b, (x.shape[axis] - size) // stride, stride)
-        x = b.take(
-            x, b.add(b.reshape(starts, shape=(*starts.shape, 1)), b.iota(count=size, dtype=starts.dtype)), axis=axis
-        )
+        within = b.iota(count=size, dtype=starts.dtype)
+        x = b.take(x, b.add(b.reshape(starts, shape=(*starts.shape, 1)), within), axis=axis)
     batch, channels, height, _, width, _ = x.shape
     rows = b.reshape(b.permute(x, (0, 2, 4, 1, 3, 5)), shape=(batch * height * width, channels * math.prod(window)))
     offsets = even_offsets(b, batch, height * width)
