@@ -36,7 +36,11 @@ print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM"
 def first_answers(engine, args, cache):
     """Seconds, and MiB."""
     shapes = list(SHAPES.values()) if not args.page else [(1, 3, 960, 736), (6, 3, 48, 320)]
-    command = [runner.tool(runner.ENGINES[engine].environment), "-c", PROGRAM.format(loader=LOADERS[engine], shapes=shapes)]
+    command = [
+        runner.tool(runner.ENGINES[engine].environment),
+        "-c",
+        PROGRAM.format(loader=LOADERS[engine], shapes=shapes),
+    ]
     command += [str(args.threads), *(args.models / f"ppocr_v6_small_{job}" for job in SHAPES)]
     variables, start = os.environ | runner.NO_TELEMETRY | {"PDRT_CACHE_DIR": cache}, time.perf_counter()
     with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as process:

@@ -34,7 +34,9 @@ def in_turn_over_grouped(args, compiles):
     in_turn = [np.ones(shape, np.float32) for shape in PNET_SHAPES] * 200
     seconds(model, in_turn)
     compiles.reset_mock()
-    return statistics.median(seconds(model, in_turn) / seconds(model, sorted(in_turn, key=len)) for _ in range(args.rounds))
+    return statistics.median(
+        seconds(model, in_turn) / seconds(model, sorted(in_turn, key=len)) for _ in range(args.rounds)
+    )
 
 
 def masked_layers(folder):
@@ -51,13 +53,17 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, counting as compiles:
         os.environ["PDRT_CACHE_DIR"] = f"{scratch}/cache"
         met = [
-            report.meets("mtcnn_pnet on shapes in turn, over grouped", in_turn_over_grouped(args, compiles), at_most=1.5),
+            report.meets(
+                "mtcnn_pnet on shapes in turn, over grouped", in_turn_over_grouped(args, compiles), at_most=1.5
+            ),
             report.meets("Compiles meanwhile", compiles.call_count, at_most=0, unit=""),
         ]
         model = pdrt.load(masked_layers(Path(scratch, "masked")))
         compiles.reset_mock()
         model(np.ones((2, 12, 5, 5), np.float32), np.zeros((2, 1, 1, 5), np.float32))
-        met.append(report.meets("Compiles on the first run with a broadcast mask", compiles.call_count, at_most=2, unit=""))
+        met.append(
+            report.meets("Compiles on the first run with a broadcast mask", compiles.call_count, at_most=2, unit="")
+        )
     return int(not all(met))
 
 

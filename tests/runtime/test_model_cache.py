@@ -132,7 +132,8 @@ def test_recorded_programs_come_back_from_the_cache_bit_for_bit(tmp_path, compil
 
     step = int(os.environ.get("PDRT_TEST_EVERY", 9))
     for number, case in enumerate(pdrt.testing.cases(family)[::step]):
-        path = case.save(tmp_path / str(number))
+        (folder := tmp_path / str(number)).mkdir()
+        path = case.save(folder)
         fresh = pdrt.Model(pdrt.runtime.Engine(pdrt.formats.load_program(path), pdrt.runtime.Settings()))
         want, _ = answers(fresh, case), answers(pdrt.load(path), case)
         compiles.clear()

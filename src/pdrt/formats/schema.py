@@ -3,14 +3,15 @@
 They live in a private descriptor pool, so that pdrt and Paddle can be imported into one process.
 """
 
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
+_DESCRIPTORS = resources.files(__package__).joinpath("framework.binpb").read_bytes()
 _POOL = descriptor_pool.DescriptorPool()
-_POOL.Add(descriptor_pb2.FileDescriptorSet.FromString(Path(__file__).with_name("framework.binpb").read_bytes()).file[0])
+_POOL.Add(descriptor_pb2.FileDescriptorSet.FromString(_DESCRIPTORS).file[0])
 
 
 def _message(name: str) -> Any:

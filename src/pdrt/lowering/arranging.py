@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pdrt.compiled.size_functions import unless_negative, wrapped_shift
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim, Size
@@ -66,7 +67,7 @@ def _split(b: Builder, op: Op) -> list[Value]:
     elif -1 in counts:
         counts[counts.index(-1)] = size - sum(counts) - 1
     elif not dims.is_static(counts) and not b.guess(at_most(0, functools.reduce(dims.minimum, counts))):
-        counts = [dims.apply(_kept_if_negative, count, size - sum(counts) - 1) for count in counts]
+        counts = [dims.apply(unless_negative, count, size - sum(counts) - 1) for count in counts]
     b.require(equal(sum(counts), size), "parts of sizes {} do not make up axis {} of {}", tuple(counts), axis, x.shape)
     starts = itertools.accumulate(counts, initial=0)
     return [b.slice(x, axis=axis, start=start, count=count) for start, count in zip(starts, counts)]
@@ -116,14 +117,10 @@ def _tile_as(b: Builder, op: Op) -> Value:
     return b.reshape(_repeated(b, x, times), shape=shape)
 
 
-def _kept_if_negative(target: int, size: int) -> int:
-    return size if target < 0 else target
-
-
 def _expanded_size(b: Builder, size: Size, target: Size) -> Size:
     if target == size or (isinstance(target, Dim) and b.guess(at_most(0, target))):
         return target
-    return size if target == -1 else dims.apply(_kept_if_negative, target, size) if isinstance(target, Dim) else target
+    return size if target == -1 else dims.apply(unless_negative, target, size) if isinstance(target, Dim) else target
 
 
 def _with_rank_of(b: Builder, x: Value, shape: Sequence[Size]) -> Value:
@@ -184,15 +181,11 @@ def _flip(b: Builder, op: Op) -> Value:
     return x
 
 
-def _wrapped(shift: int, size: int) -> int:
-    return shift % size if size else 0
-
-
 def _rolled(b: Builder, x: Value, shift: Size, axis: int) -> Value:
     if shift == 0:
         return x
     size = x.shape[axis]
-    moved = dims.apply(_wrapped, shift, size)
+    moved = dims.apply(wrapped_shift, shift, size)
     tail = b.slice(x, axis=axis, start=size - moved, count=moved)
     return b.concat(tail, b.slice(x, axis=axis, start=0, count=size - moved), axis=axis)
 

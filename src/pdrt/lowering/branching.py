@@ -84,8 +84,7 @@ def _arm(op: Op, condition: Value, truth: bool, action: Action, names: list[str]
         try:
             action()
         except ModelFormatError as error:  # It may be written for shapes or states with which it is never taken.
-            graph.nodes.clear()
-            b.fail(str(error))
+            b.fail(str(error).removeprefix(f"{context.program.label}: "))
             return _Arm(graph, None, error)
         return _Arm(graph, {name: context.held(name) for name in names})
 

@@ -1,17 +1,16 @@
 """Ops that make tensors from sizes and numbers, and ops that only copy."""
 
-import math
 import re
 from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.size_functions import range_length, resolved_shape
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim
 from pdrt.lowering.arranging import positions
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
-from pdrt.lowering.shapes import resolved
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import replaced
 from pdrt.ops.registry import at_most
@@ -77,7 +76,8 @@ def listed_values(b: Builder, op: Op, dtype: np.dtype[Any]) -> Value:
     names = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values", "fp16_values")
     values: list[Any] = next(filter(None, (op.scalars(name, default=[]) for name in (*names, "int8_values"))), [])
     shape = op.integers("shape", default=[]) or ([] if len(values) == 1 else [-1])
-    return b.reshape(b.constant(values, dtype), shape=resolved((len(values),), shape) if -1 in shape else shape)
+    resolved = resolved_shape((len(values),), shape) if -1 in shape else shape
+    return b.reshape(b.constant(values, dtype), shape=resolved)
 
 
 @lowers("assign_value", "assign_value()", "assign_value_(Output)")
@@ -107,14 +107,6 @@ def _eye(b: Builder, op: Op) -> Value:
     return b.cast(b.equal(positions(b, shape, 0), positions(b, shape, 1)), dtype=op.dtype(default=np.float32))
 
 
-def _range_length(start: float, end: float, step: float, dtype: np.dtype[Any]) -> int:
-    if dtype.kind != "f":
-        return max(-dims.quotient(start - end, step), 0)  # type: ignore[arg-type]
-    with np.errstate(all="ignore"):
-        length = (dtype.type(end) - dtype.type(start)) / dtype.type(step)
-    return max(math.ceil(length), 0) if math.isfinite(length) else 0
-
-
 @lowers("range", "arange(Start, End, Step)")
 def _range(b: Builder, op: Op) -> Value:
     bounds = [op.input(slot) for slot in ("Start", "End", "Step")]
@@ -127,7 +119,7 @@ def _range(b: Builder, op: Op) -> Value:
     if simple and b.guess(at_most(whole[0], whole[1])):
         count = dims.ceil_divide(whole[1] - whole[0], whole[2])
     else:
-        count = dims.apply(_range_length, start, end, step, exact)
+        count = dims.apply(range_length, start, end, step, exact)
     values = b.iota(count=count, dtype=exact)
     values = values if step == 1 else b.mul(values, b.scalar(bounds[2], exact))
     return b.cast(values if start == 0 else b.add(values, b.scalar(bounds[0], exact)), dtype=dtype)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from pdrt.compiled.size_functions import resize_ratio, scaled_size
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape, Size
@@ -17,27 +16,10 @@ _EXACT_FRACTION = 64
 """A scale that is a multiple of one part in this many gives a size without rounding error, and so as plain algebra."""
 
 
-def _scaled(size: int, scale: float, in_float64: bool) -> int:
-    with np.errstate(all="ignore"):
-        scaled = size * scale if in_float64 else np.float32(size) * np.float32(scale)
-    return int(scaled) if np.isfinite(scaled) else 0
-
-
 def _scaled_size(op: Op, size: Size, scale: Any) -> Size:
     if dims.is_static(scale) and (scale * _EXACT_FRACTION) % 1 == 0:
         return size * int(scale * _EXACT_FRACTION) // _EXACT_FRACTION
-    return dims.apply(_scaled, size, scale, op.release >= (3, 3))
-
-
-def _ratio(sizes: Shape, outs: Shape, axis: int, scale: float, align_corners: bool) -> float:
-    size, out = sizes[axis], outs[axis]
-    if sizes == outs:
-        return 1.0
-    if out <= 1:
-        return 0.0
-    if align_corners:
-        return (size - 1) / (out - 1)
-    return 1 / scale if scale > 0 else size / out
+    return dims.apply(scaled_size, size, scale, op.release >= (3, 3))
 
 
 def _step(sizes: Shape, outs: Shape, axis: int, scale: Any, align_corners: bool) -> Any:
@@ -45,7 +27,7 @@ def _step(sizes: Shape, outs: Shape, axis: int, scale: Any, align_corners: bool)
     factor = dims.exact_quotient(outs[axis], sizes[axis])
     if isinstance(factor, int) and factor > 1 and not align_corners and scale in (0, factor):
         return 1 / factor
-    return dims.apply(_ratio, sizes, outs, axis, scale, align_corners)
+    return dims.apply(resize_ratio, sizes, outs, axis, scale, align_corners)
 
 
 def _scales(op: Op, axes: int) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pdrt.compiled.size_functions import cropped_size
 from pdrt.graph import Value, dims
 from pdrt.lowering.arithmetic import held_as
 from pdrt.lowering.attributes import check_count
@@ -56,10 +57,6 @@ def _pad_like(b: Builder, op: Op) -> Value:
     return b.pad(y, pads=pads, fill=held_as(op.number("pad_value", default=0.0), y.dtype))
 
 
-def _cropped_size(wanted: int, rest: int) -> int:
-    return rest if wanted == -1 else wanted
-
-
 @lowers("crop", "crop_tensor", "crop(X, Shape, Offsets)")
 def _crop(b: Builder, op: Op) -> Value:
     x, like = op.input("X"), op.optional("Y")
@@ -70,6 +67,6 @@ def _crop(b: Builder, op: Op) -> Value:
     for axis, (size, wanted, start) in enumerate(zip(x.shape, shape, offsets)):
         count = size - start if wanted == -1 else wanted
         if isinstance(wanted, dims.Dim) and not b.guess(at_most(0, wanted)):
-            count = dims.apply(_cropped_size, wanted, size - start)
+            count = dims.apply(cropped_size, wanted, size - start)
         x = b.slice(x, axis=axis, start=start, count=count)
     return x

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.size_functions import channel_share
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape
@@ -54,10 +55,6 @@ def _space_to_depth(b: Builder, op: Op) -> Value:
     return _rearranged(b, x, split, (0, 3, 4, 1, 5, 2), (images, channels * block**2, height // block, width // block))
 
 
-def _share(channels: int, ratio: float) -> int:
-    return int(np.float32(channels) * np.float32(ratio))
-
-
 @lowers("temporal_shift", "temporal_shift(X)")
 def _temporal_shift(b: Builder, op: Op) -> Value:
     x, frames = read_image(b, op, rank=4), op.integer("seg_num", least=1)
@@ -66,7 +63,7 @@ def _temporal_shift(b: Builder, op: Op) -> Value:
         raise InputError(f"shift_ratio={ratio} must be from 0 to 1")
     channels = x.shape[-1]
     clips = b.reshape(x, shape=(x.shape[0] // frames, frames, *x.shape[1:]))
-    delayed, moved = (dims.apply(_share, channels * times, ratio) for times in (1, 2))
+    delayed, moved = (dims.apply(channel_share, channels * times, ratio) for times in (1, 2))
     parts = []
     for start, stop, shift in (0, delayed, (1, 0)), (delayed, moved, (0, 1)), (moved, channels, (0, 0)):
         part = b.slice(clips, axis=4, start=start, count=stop - start)

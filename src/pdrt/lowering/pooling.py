@@ -2,6 +2,7 @@
 
 import math
 
+from pdrt.compiled.size_functions import truncated_quotient
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape, Size
 from pdrt.lowering.arithmetic import reciprocal
@@ -14,17 +15,13 @@ from pdrt.ops.linear import spread
 from pdrt.ops.registry import at_most
 
 
-def _truncated(a: int, b: int) -> int:
-    return int(a / b)
-
-
 def _pooled_size(b: Builder, size: Size, span: Size, stride: int, slack: Size) -> Size:
     """`slack` is the padding and rounding. Paddle truncates toward zero, which matters if the window does not fit."""
     room = size + slack - span
     always_fits = dims.is_static((span, slack)) and span <= slack + 1
     if always_fits or stride == 1 or b.guess(at_most(0, room)):
         return room // stride + 1
-    return dims.apply(_truncated, room, stride) + 1
+    return dims.apply(truncated_quotient, room, stride) + 1
 
 
 def _window(op: Op, x: Value) -> Shape:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pdrt.compiled.size_functions import are_distinct_axes, reduced_size, size_around_axis
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
-from pdrt.graph.dims import Shape, Size
+from pdrt.graph.dims import Size
 from pdrt.lowering.arithmetic import as_float, magnitude, power
 from pdrt.lowering.arranging import positions
 from pdrt.lowering.op import Op
@@ -21,26 +22,12 @@ Reducer = Callable[[Value, Axes], Value]
 """Combines the elements along some axes, and leaves those with size 1."""
 
 
-def _in_range(rank: int, *axes: int) -> bool:
-    return all(-rank <= axis < rank for axis in axes) and len({axis % rank for axis in axes}) == len(axes)
-
-
-def _split_size(part: int, shape: Shape, axis: int) -> int:
-    axis %= len(shape)
-    return math.prod((shape[:axis], shape[axis : axis + 1], shape[axis + 1 :])[part])
-
-
-def _reduced_size(index: int, shape: Shape, axes: Axes, keep: bool) -> int:
-    gone = {axis % len(shape) for axis in axes}
-    return [1 if axis in gone else size for axis, size in enumerate(shape) if keep or axis not in gone][index]
-
-
 def _checked_axes(b: Builder, x: Value, axes: Sequence[Size]) -> tuple[Size, ...]:
     """Axes from the front if they are known at load. As in Paddle, a rank-0 tensor accepts 0 and -1."""
     span = max(x.rank, 1)
     known = dims.is_static(axes)
     for group in [[axis] for axis in axes] if known else [axes]:
-        b.require(dims.apply(_in_range, span, *group), "axes {} do not fit rank {}", tuple(axes), x.rank)
+        b.require(dims.apply(are_distinct_axes, span, *group), "axes {} do not fit rank {}", tuple(axes), x.rank)
     if not x.rank:
         return ()
     return tuple(sorted({axis % span for axis in axes})) if known else tuple(axes)
@@ -48,7 +35,7 @@ def _checked_axes(b: Builder, x: Value, axes: Sequence[Size]) -> tuple[Size, ...
 
 def _around(b: Builder, x: Value, axis: Size) -> Value:
     """`x` as (before, axis, after): an axis that only a run knows becomes axis 1."""
-    return b.reshape(x, shape=[dims.apply(_split_size, part, x.shape, axis) for part in range(3)])
+    return b.reshape(x, shape=[dims.apply(size_around_axis, part, x.shape, axis) for part in range(3)])
 
 
 def reduced(b: Builder, op: Op, x: Value, reducer: Reducer, axes: Sequence[Size], keep: bool) -> Value:
@@ -60,10 +47,10 @@ def reduced(b: Builder, op: Op, x: Value, reducer: Reducer, axes: Sequence[Size]
     else:
         result = x
         for axis in axes:
-            shape = [dims.apply(_reduced_size, index, result.shape, (axis,), True) for index in range(x.rank)]
+            shape = [dims.apply(reduced_size, index, result.shape, (axis,), True) for index in range(x.rank)]
             result = b.reshape(reducer(_around(b, result, axis), (1,)), shape=shape)
         rank = x.rank if keep else x.rank - len(axes)
-        shape = [dims.apply(_reduced_size, index, x.shape, axes, keep) for index in range(rank)]
+        shape = [dims.apply(reduced_size, index, x.shape, axes, keep) for index in range(rank)]
     return scalar_of_era(b, op, b.reshape(result, shape=shape))
 
 

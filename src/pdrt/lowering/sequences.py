@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.size_functions import unless_negative
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
@@ -191,14 +192,10 @@ def _mask(b: Builder, op: Op) -> dict[str, Value]:
     x, steps = op.input("X"), op.size("MaxLenTensor", "maxlen", "max_len", default=-1)
     if not b.guess(at_most(0, steps)):
         (longest,) = b.sizes_of(b.reduce(with_padding_row(b, flat_indices(b, x), 0), kind="max", axes=(0,)))
-        steps = dims.apply(_given_or_longest, steps, longest)
+        steps = dims.apply(unless_negative, steps, longest)
     time = b.cast(b.iota(count=steps, dtype=np.dtype(np.int64)), dtype=x.dtype)
     op.output_lods["Y"] = ()
     return {"Y": b.cast(b.less(time, b.reshape(x, shape=(*x.shape, 1))), dtype=op.dtype("out_dtype", default=np.int64))}
-
-
-def _given_or_longest(given: int, longest: int) -> int:
-    return longest if given < 0 else given
 
 
 @lowers("sequence_concat")

@@ -1,13 +1,14 @@
 """Ops that read a shape, or give the same elements another one."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
+from pdrt.compiled.size_functions import are_literal, resolved_shape, resolved_size
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
-from pdrt.graph.dims import Dim, Shape, Size
+from pdrt.graph.dims import Dim
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -50,31 +51,14 @@ def _is_empty(b: Builder, op: Op) -> Value:
     return scalar_of_era(b, op, b.equal(b.scalar(math.prod(op.input("X").shape), np.int64), 0))
 
 
-def resolved(given: Shape, wanted: Sequence[Size]) -> list[Size]:
-    """`wanted`, where 0 copies the size at its position and -1 stands for all that remains."""
-    shape = [given[axis] if size == 0 and axis < len(given) else size for axis, size in enumerate(wanted)]
-    if shape.count(-1) == 1:
-        rest = math.prod(size for size in shape if size != -1)
-        shape[shape.index(-1)] = math.prod(given) // rest if rest != 0 else 0
-    return shape
-
-
-def _resolved_size(given: Shape, wanted: Shape, axis: int) -> int:
-    return resolved(given, wanted)[axis]
-
-
-def _are_literal(elements: int, *sizes: int) -> bool:
-    return min(sizes) >= (1 if elements else 0)
-
-
 @lowers("reshape", "reshape2", "reshape(X, shape)")
 def _reshape(b: Builder, op: Op) -> Value:
     x, wanted = op.input("X"), tuple(op.sizes("ShapeTensor", "Shape", "shape"))
     computed = [size for size in wanted if isinstance(size, Dim) and size not in x.shape]
-    if not computed or b.guess(dims.apply(_are_literal, math.prod(x.shape), *computed)):
-        return b.reshape(x, shape=resolved(x.shape, wanted))
+    if not computed or b.guess(dims.apply(are_literal, math.prod(x.shape), *computed)):
+        return b.reshape(x, shape=resolved_shape(x.shape, wanted))
     shape = [
-        size if isinstance(size, int) and size > 0 else dims.apply(_resolved_size, x.shape, wanted, axis)
+        size if isinstance(size, int) and size > 0 else dims.apply(resolved_size, x.shape, wanted, axis)
         for axis, size in enumerate(wanted)
     ]
     return b.reshape(x, shape=shape)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdrt.compiled.size_functions import are_ordered, from_front, old_slice_end, slice_count, slice_start, stretches
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.arranging import positions
@@ -14,7 +15,7 @@ from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.lowering.shapes import scalar_of_era, with_axis, without_axes
 from pdrt.ops.builder import Builder
-from pdrt.ops.layout import check_axis, stretches
+from pdrt.ops.layout import check_axis
 
 BEYOND_ANY_SIZE = 2**31 - 1
 LIKELY_BEYOND = 9999
@@ -26,27 +27,6 @@ class Span(NamedTuple):
     start: Size
     count: Size
     step: Size = 1
-
-
-def _range(size: int, start: int, end: int, step: int) -> range:
-    return range(size)[start:end:step] if step else range(0)
-
-
-def _first(size: int, start: int, end: int, step: int) -> int:
-    return _range(size, start, end, step).start
-
-
-def _count(size: int, start: int, end: int, step: int) -> int:
-    span = _range(size, start, end, step)
-    return max(-((span.start - span.stop) // span.step), 0)  # `len` overflows on absurd sizes
-
-
-def _ordered(*sizes: int) -> bool:
-    return list(sizes) == sorted(sizes)
-
-
-def _from_front(index: int, size: int) -> int:
-    return index + size if index < 0 else index
 
 
 def _follows_data(size: Size) -> bool:
@@ -64,24 +44,17 @@ def _span(b: Builder, size: Size, start: Size, end: Size, step: Size) -> Span:
         if isinstance(end, int) and end > (dims.declared(size) or LIKELY_BEYOND - 1):
             last, order = size, (0, first, size, *[end] * (not to_the_end))
         length = last - first
-        if (isinstance(length, Dim) or length >= 0) and b.guess(dims.apply(_ordered, *order)):
+        if (isinstance(length, Dim) or length >= 0) and b.guess(dims.apply(are_ordered, *order)):
             return Span(first, dims.ceil_divide(length, step), step)
     b.require(dims.apply(bool, step), "the step of a slice must not be 0")
-    return Span(dims.apply(_first, size, start, end, step), dims.apply(_count, size, start, end, step), step)
+    return Span(dims.apply(slice_start, size, start, end, step), dims.apply(slice_count, size, start, end, step), step)
 
 
 def _single(size: Size, index: Size) -> Span:
     """One element of an axis that is then dropped. The core op checks that it exists."""
     if isinstance(index, Dim):
-        return Span(dims.apply(_from_front, index, size), 1)
-    return Span(_from_front(index, size), 1)
-
-
-def _old_end(size: int, end: int, step: int, stops_short: bool) -> int:
-    """Before 3.0, a negative step ran through index 0 for an end of -1, and `strided_slice` for no other end."""
-    if step < 0 and end == -1:
-        return -size - 1
-    return 0 if step < 0 and end < -size and stops_short else end
+        return Span(dims.apply(from_front, index, size), 1)
+    return Span(from_front(index, size), 1)
 
 
 def _spans(b: Builder, op: Op, x: Value, steps: list[Size] | None, dropped: list[int]) -> dict[int, Span]:
@@ -95,7 +68,7 @@ def _spans(b: Builder, op: Op, x: Value, steps: list[Size] | None, dropped: list
         check_axis(x, axis)
         size = x.shape[axis]
         if op.release < (3, 0, 0) and (isinstance(step, Dim) or step < 0):
-            end = dims.apply(_old_end, size, end, step, op.name == "strided_slice" and op.release >= (2, 2, 0))
+            end = dims.apply(old_slice_end, size, end, step, op.name == "strided_slice" and op.release >= (2, 2, 0))
         spans[axis] = _single(size, start) if axis in dropped else _span(b, size, start, end, step)
     return spans
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.size_functions import broadcast_size, broadcast_together, never
 from pdrt.errors import InputError
 from pdrt.graph import Graph, Node, Value, dims
 from pdrt.graph.dims import Dim, Shape, Size
@@ -23,14 +24,6 @@ MAX_FOLDED_GROWTH = 1 << 16
 """Folding may make a constant this many elements larger than its inputs. A larger one is computed in each run."""
 MAX_SYMBOLIC_ELEMENTS = 32
 MAX_SIZES_READ = 4096
-
-
-def _stretched(a: int, b: int) -> int:
-    return b if a == 1 else a
-
-
-def _stretchable(a: int, b: int) -> bool:
-    return a == b or 1 in (a, b)
 
 
 class Builder:
@@ -82,10 +75,11 @@ class Builder:
         attrs = {name: _frozen(attr) for name, attr in attrs.items()}
         with collecting_requirements() as requirements:
             types = OPS[op].rule(*inputs, **attrs)
-        sound = all([self.require(holds, message, *sizes) for holds, message, sizes in requirements])  # noqa: C419
+        for holds, message, sizes in requirements:
+            self.require(holds, message, *sizes)
         single = isinstance(types, Type)
         types = [types] if single else types
-        known = sound and types and self._evaluate(op, inputs, attrs, types)
+        known = types and self._evaluate(op, inputs, attrs, types)
         outputs = known or self.append(Node(op, list(inputs), [self.new_value(each) for each in types], attrs)).outputs
         return outputs[0] if single else outputs
 
@@ -126,13 +120,8 @@ class Builder:
         read = sum(math.prod(value.shape) for value in operands)
         if sum(math.prod(each.shape) for each in types) > min(read + MAX_FOLDED_GROWTH, self.foldable):
             return None
-        try:
-            with np.errstate(all="ignore"):
-                results = OPS[op].kernel(np, *(value and value.constant for value in inputs), **attrs)
-        except InputError:
-            if self._depth:  # the branch may never run
-                return None
-            raise
+        with np.errstate(all="ignore"):
+            results = OPS[op].kernel(np, *(value and value.constant for value in inputs), **attrs)
         name = operands[0].name if operands else ""
         arrays = [np.asarray(each) for each in (results if isinstance(results, list) else [results])]
         sources: list[Any] = [value.constant for value in operands]
@@ -175,18 +164,18 @@ class Builder:
         self.require(equal(size, number), "it needs a size of {} where the input has {}", number, size)
         return number
 
-    def require(self, holds: Size, message: str, *sizes: Any) -> bool:
-        """Refuse sizes for which `holds` is false; `message` is a format string. Gives False if it cannot hold."""
-        failed = not isinstance(holds, Dim) and not holds
-        if failed and not self._depth:
-            raise InputError(message.format(*sizes))
-        if failed or isinstance(holds, Dim):
+    def require(self, holds: Size, message: str, *sizes: Any) -> None:
+        """Refuse sizes for which `holds` is false; `message` is a format string."""
+        if isinstance(holds, Dim):
             self._check(holds, message=message, sizes=sizes)
-        return not failed
+        elif not holds:
+            raise InputError(message.format(*sizes))
 
     def fail(self, message: str) -> None:
-        """Refuse every run that gets here, but not the model."""
-        self.append(Node("check", attrs={"holds": False, "message": "{}", "sizes": (message,)}))
+        """Refuse every run that gets here, but not the model. It waits for the guards, since it may rest on them."""
+        guards = [node.attrs["holds"] for node in self.graph.nodes if node.attrs.get("is_guard")]
+        holds = dims.apply(never, *guards)
+        self.append(Node("check", attrs={"holds": holds, "message": "{}", "sizes": (message,)}))
 
     def guess(self, holds: Size) -> bool:
         """Whether to build on `holds`, which is likely. What is built otherwise must serve any sizes."""
@@ -239,9 +228,12 @@ class Builder:
             distinct = [size for size in distinct if size not in ones]
         full, all_equal = distinct[0], True
         for size in distinct[1:]:
-            self.require(dims.apply(_stretchable, full, size), "shapes {} do not broadcast", shapes)
+            self.require(dims.apply(broadcast_together, full, size), "shapes {} do not broadcast", shapes)
             if not self.guess(equal(full, size)):
-                full, all_equal = full if isinstance(full, int) else dims.apply(_stretched, full, size), False
+                full, all_equal = (
+                    full if isinstance(full, int) else dims.apply(broadcast_size, full, size),
+                    False,
+                )
         return sizes if all_equal else tuple(1 if size == 1 else full for size in sizes)
 
     def _conform(self, value: Value, leading: Shape) -> Value:

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from pdrt.compiled.size_functions import span_fits
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, apply
 from pdrt.ops.elementwise import broadcast_shape
-from pdrt.ops.layout import check_allocatable, check_indices, within
+from pdrt.ops.layout import check_allocatable, check_indices
 from pdrt.ops.operands import INDEX, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require, require_same_dtype
 
@@ -17,7 +18,7 @@ def _update_slice(x: Value, update: Value, *, starts: Shape, counts: Shape, step
     require_same_dtype(x, update)
     for size, *span in zip(x.shape, starts, counts, steps, strict=True):
         if span != [0, size, 1]:
-            require(apply(within, size, *span), "a slice of {} at {} does not fit {}", counts, starts, x.shape)
+            require(apply(span_fits, size, *span), "a slice of {} at {} does not fit {}", counts, starts, x.shape)
     return Type(x.dtype, x.shape)
 
 

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.size_functions import are_amounts, is_shape, span_fits, stretches
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size, apply, is_static
 from pdrt.ops.operands import INDEX, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype
-
-MAX_ELEMENTS = 1 << 40
 
 Pads = tuple[tuple[Size, Size], ...]
 """Elements before and after, for each axis."""
@@ -26,26 +25,18 @@ def check_axis(x: Value, axis: int) -> None:
         raise InputError(f"a tensor of rank {x.rank} has no axis {axis}")
 
 
-def _are_amounts(*sizes: int) -> bool:
-    return all(0 <= size <= MAX_ELEMENTS for size in sizes)
-
-
-def _is_shape(*sizes: int) -> bool:
-    return _are_amounts(*sizes, math.prod(filter(None, sizes)))
-
-
 def require_sizes(shape: Shape, *known: Size) -> None:
     """No size is negative, and together they can be addressed. Those in `known` are sizes of tensors already."""
-    require(apply(_is_shape, *(size for size in shape if size not in known)), "{} is not a possible shape", shape)
+    require(apply(is_shape, *(size for size in shape if size not in known)), "{} is not a possible shape", shape)
 
 
 def require_padding(pads: Pads) -> None:
-    require(apply(_are_amounts, *(side for pair in pads for side in pair)), "padding {} is negative or too large", pads)
+    require(apply(are_amounts, *(side for pair in pads for side in pair)), "padding {} is negative or too large", pads)
 
 
 def check_allocatable(shape: Shape) -> None:
     """In a kernel: refuse an array that no shape rule has seen, if it is too large to address."""
-    if not _is_shape(*shape):
+    if not is_shape(*shape):
         raise InputError(f"it would need a tensor of the impossible shape {list(shape)}")
 
 
@@ -69,10 +60,6 @@ def _transpose(x: Value, *, order: tuple[int, ...]) -> Type:
 @op(_transpose)
 def transpose(xp: Namespace, x: Array, *, order: tuple[int, ...]) -> Array:
     return x.transpose(order)
-
-
-def stretches(size: int, target: int) -> bool:
-    return size in (1, target)
 
 
 def _broadcast_to(x: Value, *, shape: Shape) -> Type:
@@ -108,14 +95,10 @@ def concat(xp: Namespace, *parts: Array, axis: int) -> Array:
     return xp.concatenate(parts, axis=axis)
 
 
-def within(size: int, start: int, count: int, step: int) -> bool:
-    return count == 0 or (count > 0 and 0 <= start < size and 0 <= start + (count - 1) * step < size)
-
-
 def _slice(x: Value, *, axis: int, start: Size, count: Size, step: Size = 1) -> Type:
     check_axis(x, axis)
     message = "{} elements from index {} in steps of {} do not fit axis {} of {}"
-    require(apply(within, x.shape[axis], start, count, step), message, count, start, step, axis, x.shape)
+    require(apply(span_fits, x.shape[axis], start, count, step), message, count, start, step, axis, x.shape)
     return Type(x.dtype, replaced(x.shape, axis, count))
 
 

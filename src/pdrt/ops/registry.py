@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from pdrt.compiled.size_functions import are_equal, is_not_negative
 from pdrt.errors import InputError
 from pdrt.graph import Kind, Value
 from pdrt.graph.dims import Shape, Size, apply
@@ -101,15 +102,7 @@ def equal(a: Size, b: Size) -> Size:
 
 
 def at_most(a: Size, b: Size) -> Size:
-    return apply(_not_negative, b - a)
-
-
-def are_equal(a: Size, b: Size) -> bool:
-    return bool(a == b)
-
-
-def _not_negative(n: int) -> bool:
-    return bool(n >= 0)
+    return apply(is_not_negative, b - a)
 
 
 def require_same_dtype(*values: Value | None) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from pdrt.compiled.records import Port
+from pdrt.compiled.size_functions import MAX_ELEMENTS
 from pdrt.errors import InputError
 
 LoD = list[list[int]]
 """Offsets for each level, outermost first."""
-MAX_ELEMENTS = 1 << 40
 _IDS = frozenset({np.dtype(np.int32), np.dtype(np.int64)})
 _NOT_SIZES = frozenset({bool, float, complex})
 """What a size can be when it is read from a tensor of the wrong dtype."""

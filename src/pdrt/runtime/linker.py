@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdrt.compiled import records
-from pdrt.errors import Error, InputError
+from pdrt.errors import InputError
 from pdrt.plugins import Backend, Session
 from pdrt.runtime.steps import Frame, IfStep, KernelStep, SegmentStep, Step, WhileStep
 
@@ -79,22 +79,19 @@ class _Planner:
         self._conditions, self._sizes = stage.conditions.evaluator(), stage.sizes.evaluator()
 
     def plan(self, *values: Any) -> Any:
-        for check, (holds, shown) in zip(self._stage.checks, _worked_out(self._conditions, values)):
+        try:
+            return self._plan(values)
+        except OverflowError as error:  # Data can give any number as a size.
+            raise InputError(f"Its sizes are too large to work out: {error}") from error
+
+    def _plan(self, values: Sequence[Any]) -> Any:
+        for check, (holds, shown) in zip(self._stage.checks, self._conditions(*values)):
             if not holds:
                 if check.is_guard:
                     return check
                 raise InputError(f"{check.origin}: {check.message.format(*shown)}")
-        steps = zip(self._steps, self._stage.steps, _worked_out(self._sizes, values))
+        steps = zip(self._steps, self._stage.steps, self._sizes(*values))
         return [(step.run, step.plan(sizes), record.targets, record.released) for step, record, sizes in steps]
-
-
-def _worked_out(sizes: Callable[..., Any], values: Sequence[Any]) -> Any:
-    try:
-        return sizes(*values)
-    except Error:
-        raise
-    except (ArithmeticError, TypeError, ValueError) as error:  # Data can give any number, or a float, as a size.
-        raise InputError(f"Its sizes cannot be worked out: {error}") from error
 
 
 class _Linker:

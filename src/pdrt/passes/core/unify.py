@@ -1,8 +1,8 @@
 """Gives sizes that the checks prove equal one spelling, so that backends can see that two tensors line up."""
 
+from pdrt.compiled.size_functions import are_equal
 from pdrt.graph import Graph
 from pdrt.graph.dims import Call, Dim, Size, symbols_in
-from pdrt.ops.registry import are_equal
 
 
 def unify_sizes(graph: Graph) -> bool:

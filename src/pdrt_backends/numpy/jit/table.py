@@ -10,6 +10,7 @@ import numpy as np
 
 from pdrt.alignment import ALIGNMENT
 from pdrt.compiler.buffers import Buffer, pack
+from pdrt.errors import UnsupportedError
 from pdrt.graph import dims
 from pdrt.graph.dims import Dim, Size, Symbol
 from pdrt.graph.size_program import size_program
@@ -76,6 +77,8 @@ class Table:
         self._words = [*header, *(word for step in self._steps for word in step)]
         self._numbers = [word.offset if isinstance(word, _Relocated) else word for word in self._words]
         arena_bytes = self._scratch + dims.apply(planning.most, *self._scratch_sizes)
+        if any(abs(number) >= 2**63 for number in self._numbers if isinstance(number, int)):
+            raise UnsupportedError("The model has a step or an offset that does not fit in 64 bits.")
         self._varying = list(dict.fromkeys([arena_bytes, *(each for each in self._numbers if isinstance(each, Dim))]))
         self.symbols = list(dims.symbols_in(self._varying) - {self._thread_count})
 
