@@ -1,10 +1,15 @@
 """Predictors run the same pipeline."""
 
+from pathlib import Path
+
 import numpy as np
+import pytest
 from model_files import DENSE_OF_X, X, dense_legacy
 
 import pdrt
 from pdrt import analysis, inference
+from pdrt.passes.core import OPTIMISATIONS
+from pdrt.plugins.pass_names import OWN_PASSES
 
 
 def predict(config):
@@ -44,3 +49,30 @@ def test_an_unsupported_op_that_no_output_needs_is_no_obstacle(tmp_path):
     model = dense_legacy()
     model.op("no_such_op", "y", "loss")
     np.testing.assert_array_equal(pdrt.load(model.save(tmp_path)).run({"x": X})["y"], DENSE_OF_X)
+
+
+@pytest.mark.parametrize(
+    ("edit", "precision"),
+    [
+        (lambda config: None, "int8"),
+        (lambda config: config.pass_builder().append_pass("simplify_pass"), "int8"),
+        (lambda config: config.pass_builder().set_passes(["sink_transposes_pass", "simplify_pass"]), "int8"),
+        (lambda config: config.delete_pass("cpu_int8_pass"), "float32"),
+        (lambda config: config.switch_ir_optim(False), "float32"),
+    ],
+)
+def test_the_backends_passes_survive_an_edited_list_and_the_precision_is_what_was_compiled(edit, precision):
+    config = inference.Config(str(Path(__file__).parents[1] / "released/version1/quantized"))
+    config.enable_mkldnn_int8()
+    edit(config)
+    engine, profile = inference.create_predictor(config).engine.profiled()
+    engine.run([np.ones((1, 3, 8, 8), "float32")])
+    assert (engine.precision, any("int8" in each.kernel for each in profile.records)) == (
+        precision,
+        precision == "int8",
+    )
+
+
+def test_the_default_passes_are_every_optimisation_in_order():
+    assert analysis.default_passes()[1:] == list(OPTIMISATIONS)
+    assert set(analysis.PASSES) == OWN_PASSES

@@ -1,5 +1,8 @@
+import os
+
 import numpy as np
 import pytest
+from digits import output_of, script
 from model_files import DENSE_OF_X, Legacy, X, dense_legacy
 
 import pdrt
@@ -94,3 +97,20 @@ def test_a_branch_neither_hides_nor_renames_the_failure_of_a_lowering(install, t
     with pytest.raises(error, match="relu") as raised:
         pdrt.load(model.fetch("x").save(tmp_path / "model"))
     assert "conditional_block" not in str(raised.value)
+
+
+def test_a_changed_plugin_never_meets_the_models_that_it_compiled_before(tmp_path):
+    site, model = tmp_path / "site", Legacy().feed("x")
+    (site / "gain-1.dist-info").mkdir(parents=True)
+    (site / "gain-1.dist-info/METADATA").write_text("Name: gain\nVersion: 1\n")
+    (site / "gain-1.dist-info/entry_points.txt").write_text("[pdrt]\ngain = pdrt_gain\n")
+    model.op("gain", "x", "y")
+    source = "model = pdrt.load(sys.argv[1]); print(scores(model, np.ones((1, 3), 'f4')).sum(), model.engine.is_cached)"
+    command = script(source, model.fetch("y").save(tmp_path / "model"))
+    for gain in 2, 3:
+        (site / "pdrt_gain.py").write_text(
+            "from pdrt import lowering, plugins\nPDRT_SPEC_VERSION = 1\n@plugins.hookimpl\ndef pdrt_lowerings():\n"
+            f"    return {{'gain': lowering.Lowering(lambda b, op: b.mul(op.input('X'), {gain}))}}\n"
+        )
+        variables = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
+        assert output_of(command, env=variables).split() == [f"{3 * gain}.0", "True"]

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pdrt.compiler.buffers import Buffer, typical
 from pdrt.graph import dims
 from pdrt.graph.dims import Size, exact_quotient
-from pdrt_backends.numpy.jit.launch import Access, Launch, Stream
+from pdrt_backends.numpy.jit.launch import Access, Launch, Passed, Stream, Streams
+from pdrt_backends.numpy.jit.selection import FLOAT32
 from pdrt_backends.numpy.native.planning import fetch_pace
 from pdrt_backends.numpy.native.target import Target
 
@@ -54,19 +55,22 @@ class Chain:
         hiders = [launch for launch in self.launches if launch.hides_fetches]
         if not hiders:
             return
-        hider = max(hiders, key=lambda launch: typical(launch.units * launch.cycles))
+        longest = max(hiders, key=lambda launch: typical(launch.units * launch.cycles))
         accesses = [each for launch in self.launches for each in launch.accesses if each.buffer not in private]
         swept = {each.buffer: each for each in accesses if each.local or each.lead is not None}
         streams = [
             Stream(
                 Access(buffer, each.dtype, 0 if each.lead is None else each.lead),
-                dims.apply(fetch_pace, buffer.bytes, hider.units, l2_bytes * threads),
+                dims.apply(fetch_pace, buffer.bytes, longest.units, l2_bytes * threads),
             )
             for buffer, each in swept.items()
             if typical(buffer.bytes) > l2_bytes // 2
         ]
-        if streams:
-            hider.add(streams=streams[:_MOST_STREAMS])
+        for hider in hiders:
+            used = streams[:_MOST_STREAMS] if hider is longest else []
+            unused = [Stream(Access(hider.accesses[0].buffer, FLOAT32), 0)] * (_MOST_STREAMS - len(used))
+            each = tuple(Stream(start, Passed(pace)) for start, pace in (*used, *unused))
+            hider.add(streams=Streams(Passed(len(used)), each))
 
 
 def needed(launches: Sequence[Launch]) -> list[Launch]:

@@ -1,6 +1,7 @@
 """LLVM IR to object code. As a script, it does so for another process, and imports nothing of pdrt."""
 
 import json
+import os
 import sys
 
 
@@ -19,6 +20,11 @@ def object_code(source: str, triple: str, cpu: str, features: str) -> bytes:
 
 
 if __name__ == "__main__":
-    library_folder, machine, sources = json.load(sys.stdin)
+    os.chdir(sys.argv[1])
+    with open("job") as job:
+        library_folder, machine, sources = json.load(job)
     sys.path.append(library_folder)
-    json.dump([object_code(source, *machine).hex() for source in sources], sys.stdout)
+    for number, source in enumerate(sources):
+        with open("draft", "wb") as draft:
+            draft.write(object_code(source, *machine))
+        os.replace("draft", str(number))

@@ -299,7 +299,9 @@ class Emitter:
         ]
         self._enter(f"{label}.end")
 
-    def loop(self, start: Int, stop: Int, step: Int = 1, carry: list[Any] | None = None) -> Iterator[Int]:
+    def loop(
+        self, start: Int, stop: Int, step: Int = 1, carry: list[Any] | None = None, never_empty: bool = False
+    ) -> Iterator[Int]:
         """`for i in k.loop(...)` emits its body once, or not at all. The body may replace the items of `carry`."""
         carry = [] if carry is None else carry
         static = not any(isinstance(each, Reg) for each in (start, stop, step))
@@ -307,7 +309,7 @@ class Emitter:
             yield from range(start, stop, step)
             return
         carry[:] = map(self.integer, carry)
-        with self.when(start < stop, carry):
+        with self.when(never_empty or start < stop, carry):
             state = [start, *carry]
             with self.repeat(state):
                 index, *carry[:] = state

@@ -44,6 +44,13 @@ class Access:
         return replace(self, writes=True)
 
 
+@dataclass(frozen=True)
+class Passed:
+    """A size that the kernel takes as an argument even if it is known, so that more layers can share the kernel."""
+
+    size: Size
+
+
 class Rows(NamedTuple):
     """Rows that are `pitch` elements apart. `start` is an Access while selecting, and a Pointer in the kernel."""
 
@@ -59,6 +66,9 @@ class Rows(NamedTuple):
     def written(self) -> Rows:
         return self._replace(start=self.start.written())
 
+    def with_passed_pitch(self) -> Rows:
+        return self._replace(pitch=Passed(self.pitch))
+
     def __getitem__(self, row: Int) -> Pointer:  # type: ignore[override]
         return self.start + row * self.pitch
 
@@ -68,6 +78,13 @@ class Stream(NamedTuple):
 
     start: Any
     pace: Size
+
+
+class Streams(NamedTuple):
+    """Always the same number, of which the first few are used, so that kernels do not differ in this alone."""
+
+    used: Any
+    each: tuple[Stream, ...]
 
 
 class Work(NamedTuple):
@@ -96,7 +113,7 @@ def _mapped(item: Any, change: Callable[[Any], Any]) -> Any:
 class Launch:
     """`generator(k, work, **parameters)` emits the kernel.
 
-    A parameter that is a Dim or an Access, at any depth of tuples, is passed at run time. All else is compiled in.
+    A parameter that is a Dim, an Access or Passed, at any depth of tuples, is an argument. All else is compiled in.
     """
 
     def __init__(
@@ -123,7 +140,7 @@ class Launch:
         self.name = generator.__name__
         self.node: Node | None = None
         self.accesses: list[Access] = []
-        self.sizes: list[Dim] = []
+        self.sizes: list[Size] = []
         self.hides_fetches = False
         """Whether the generator takes `streams`, and has arithmetic enough to hide their fetching behind."""
         self._parameters: dict[str, Any] = {}
@@ -139,8 +156,8 @@ class Launch:
         if isinstance(item, Access):
             self.accesses.append(item)
             return _Argument(len(self.accesses) - 1, ELEMENTS[item.dtype.name])
-        if isinstance(item, Dim):
-            self.sizes.append(item)
+        if isinstance(item, Dim | Passed):
+            self.sizes.append(item.size if isinstance(item, Passed) else item)
             return _Argument(len(self.sizes) - 1)
         return item
 

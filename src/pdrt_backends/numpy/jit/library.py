@@ -4,9 +4,10 @@ import contextlib
 import json
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite
 import numpy as np
@@ -20,9 +21,9 @@ from pdrt_backends.numpy.native.target import Target
 
 __all__ = ["ENTRY", "Function", "object_codes"]
 
-_SOURCE_WORTH_A_PROCESS = 150_000
-"""Characters of IR, which take about twice as long to compile as a helper takes to start."""
-_MOST_PROCESSES = 8
+_SOURCE_WORTH_A_HELPER = 300_000
+"""Characters of IR, which take a few times as long to compile as a helper takes to start."""
+_MOST_HELPERS = 7
 
 _made: dict[tuple[str, str], np.ndarray] = {}
 compilations = 0
@@ -52,37 +53,43 @@ def object_codes(functions: Sequence[Function], target: Target, threads: int = 1
 
 
 def _compile(sources: list[str], target: Target, threads: int) -> dict[str, bytes]:
-    """llvmlite lets one thread into LLVM at a time, so further cores take further processes."""
+    """llvmlite lets one thread into LLVM at a time, so further cores take helper processes.
+
+    Each helper works through its share from the front. This process works from the back of whichever share has most
+    left, so it never waits, and needs no helper to start or survive.
+    """
     machine = target.triple, target.cpu, ",".join(f"+{name}" for name in sorted(target.features))
-    count = max(1, min(threads, _MOST_PROCESSES, sum(map(len, sources)) // _SOURCE_WORTH_A_PROCESS))
-    shares: list[list[str]] = [[] for _ in range(count)]
-    for source in sorted(sources, key=len, reverse=True):
-        min(shares, key=lambda share: sum(map(len, share))).append(source)
-    with contextlib.ExitStack() as helpers:
-        awaited = [_delegate(share, machine, helpers) for share in shares[1:]]
-        codes = {source: emit_objects.object_code(source, *machine) for source in shares[0]}
-        for results in awaited:
-            codes |= results()
-    return {source: codes.get(source) or emit_objects.object_code(source, *machine) for source in sources}
+    count = min(threads - 1, _MOST_HELPERS, sum(map(len, sources)) // _SOURCE_WORTH_A_HELPER)
+    largest_first, codes = sorted(sources, key=len, reverse=True), dict[str, bytes]()
+    shares = [deque(largest_first[first :: max(count, 1)]) for first in range(max(count, 1))]
+    with contextlib.ExitStack() as cleanup:
+        helpers = [(share, _start_helper(list(share), machine, cleanup)) for share in shares[:count]]
+        while share := max(shares, key=len):
+            source = share.pop()
+            codes[source] = emit_objects.object_code(source, *machine)
+            for share, finished in helpers:
+                codes |= {share.popleft(): code for code in finished()[: len(share)]}
+    return codes
 
 
-def _delegate(
-    sources: list[str], machine: Sequence[str], helpers: contextlib.ExitStack
-) -> Callable[[], dict[str, bytes]]:
-    """Starts a helper. The function that is returned waits for its results, and gives none if it could not run."""
+def _start_helper(
+    sources: list[str], machine: Sequence[str], cleanup: contextlib.ExitStack
+) -> Callable[[], list[bytes]]:
+    """The function that is returned gives the codes that the helper has finished since it was last called."""
     try:
-        with tempfile.TemporaryFile("w+") as job:  # A pipe to a helper that died could kill this process.
-            json.dump([str(Path(llvmlite.__file__).parents[1]), machine, sources], job)
-            job.seek(0)
-            command = python_executable(), "-I", "-S", emit_objects.__file__
-            helper = subprocess.Popen(command, stdin=job, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pdrt-", ignore_cleanup_errors=True)))
+        (folder / "job").write_text(json.dumps([str(Path(llvmlite.__file__).parents[1]), machine, sources]))
+        command = python_executable(), "-I", "-S", emit_objects.__file__, folder
+        quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        cleanup.callback(cleanup.enter_context(subprocess.Popen(command, **quiet)).kill)
     except (OSError, TypeError):  # gevent raises the latter outside the main thread.
-        return dict
-    helpers.enter_context(helper)
-    helpers.callback(helper.kill)
+        return list
+    awaited = deque(folder / str(number) for number in range(len(sources)))
 
-    def results() -> dict[str, bytes]:
-        output, _ = helper.communicate()
-        return dict(zip(sources, map(bytes.fromhex, json.loads(output)))) if output.endswith(b"]") else {}
+    def finished() -> list[bytes]:
+        codes = []
+        while awaited and awaited[0].exists():
+            codes.append(awaited.popleft().read_bytes())
+        return codes
 
-    return results
+    return finished

@@ -42,6 +42,10 @@ class Epilogue(NamedTuple):
             return source.broadcast()
         return source.load(column, count) if kind == "vector" else Rows(source[first_row] + column, source.pitch)
 
+    def with_passed_pitches(self) -> Epilogue:
+        operands = ((kind, each.with_passed_pitch() if kind == "whole" else each) for kind, each in self.operands)
+        return self._replace(out=self.out.with_passed_pitch(), operands=tuple(operands))
+
     @property
     def cycles(self) -> int:
         """For one vector."""

@@ -4,11 +4,12 @@ depthwise: a row of the left matrix is a pixel, read through a pointer for each 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.compiler.buffers import typical
 from pdrt.graph import Node
 from pdrt.graph.dims import Shape, Size, ceil_divide
 from pdrt.passes.core.fast_sums import may_sum_fast
@@ -16,15 +17,17 @@ from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg, dot
 from pdrt_backends.numpy.jit.kernels import dot_products, pairing
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
 from pdrt_backends.numpy.jit.kernels.panels import Right, pack
-from pdrt_backends.numpy.jit.launch import Launch, Rows, Stream, Work
+from pdrt_backends.numpy.jit.launch import Launch, Passed, Rows, Streams, Work
 from pdrt_backends.numpy.jit.selection import Selection, row_count, strides_of
+from pdrt_backends.numpy.native.target import Target
 
 _TILES_IN_BLOCK = 32
 _FLOATS_IN_LINE = 16
 _FRACTION_BITS = 12
-_SHALLOW = 64
-"""Up to this many steps, a light epilogue is unrolled over the sums in their registers. Past it, the time that this
-saves is not worth the code."""
+_NO_STREAMS = Streams(0, ())
+_SHALLOW, _MANY_ROWS = 64, 16
+"""Up to this many steps, a light epilogue is unrolled over the sums in their registers. Past it, or with few rows,
+the time that this saves is not worth the code."""
 
 
 class Window(NamedTuple):
@@ -41,11 +44,39 @@ class Window(NamedTuple):
     """A pixel for the taps that fall in the padding."""
 
 
+class Loops(NamedTuple):
+    """How a product's loops are cut."""
+
+    block_taps: int
+    block_steps: Any
+    is_blocked: bool
+    """Whether the depth is done in several blocks, between which the sums are kept in memory."""
+    is_inline: bool
+    """Whether the epilogue is unrolled over the sums in their registers."""
+    has_whole_panels: bool
+    last_columns: Size
+    """Of the last panel, if it is narrower than the others."""
+
+
+def _loops(target: Target, rows: Size, right: Right, taps: int, epilogue: Epilogue) -> Loops:
+    tile, depth, width = right.tile, right.depth, right.tile.vectors * target.lanes
+    whole, rest = right.columns // (width // tile.fold), right.columns % (width // tile.fold)
+    if not isinstance(depth, int):
+        return Loops(taps, depth, False, False, whole != 0, rest)
+    most_steps = target.l2_bytes // (2 if tile.paired else 8) // (width * 4 * right.lines)
+    block_taps = ceil_divide(taps, ceil_divide(taps, max(1, most_steps // depth)))
+    block_steps = ceil_divide(depth, ceil_divide(depth, most_steps))
+    is_blocked = (block_taps, block_steps) != (taps, depth)
+    is_light = depth * taps <= _SHALLOW and epilogue.cycles < 8
+    is_inline = is_light and typical(rows) >= _MANY_ROWS and not (is_blocked or tile.paired)
+    return Loops(block_taps, block_steps, is_blocked, is_inline, whole != 0, rest)
+
+
 def product(
     memory: Selection, rows: Size, left: Rows, right: Right, epilogue: Epilogue, window: Window | None = None
 ) -> Launch:
-    lanes, tile = memory.target.lanes, right.tile
-    steps, vectors = right.depth * (math.prod(window.taps) if window else 1), right.groups * right.vectors(lanes)
+    lanes, tile, taps = memory.target.lanes, right.tile, math.prod(window.taps) if window else 1
+    steps, vectors = right.depth * taps, right.groups * right.vectors(lanes)
     launch = Launch(
         gemm,
         rows,
@@ -54,12 +85,13 @@ def product(
         least=2 * tile.rows,
         parts=right.groups * right.panels(lanes),
         weights=vectors * lanes * steps * right.lines * 4 if right.pitch is None else 0,
-        left=left,
-        right=right,
-        epilogue=epilogue,
-        window=window,
-        block_steps=memory.target.l2_bytes // (2 if tile.paired else 8) // (tile.vectors * lanes * 4 * right.lines),
     )
+    loops = _loops(memory.target, rows, right, taps, epilogue)
+    if not loops.is_inline:  # Its time is all in the innermost loop, which needs none of these sizes.
+        left, epilogue = left.with_passed_pitch(), epilogue.with_passed_pitches()
+        right = right._replace(depth=Passed(right.depth), columns=Passed(right.columns))
+        loops = loops._replace(block_steps=Passed(loops.block_steps))
+    launch.add(left=left, right=right, epilogue=epilogue, window=window, loops=loops)
     launch.hides_fetches = right.pitch is None
     launch.name = {"int8": "gemm_int8", "uint16": "gemm_bfloat16"}.get(
         right.start.dtype.name, "gemm_paired" if tile.paired else "gemm"
@@ -112,31 +144,21 @@ class _Gemm:
         right: Right,
         epilogue: Epilogue,
         window: Window | None,
-        block_steps: int,
-        streams: Sequence[Stream] = (),
+        loops: Loops,
+        streams: Streams = _NO_STREAMS,
     ) -> None:
-        self.streams, self.cursors = streams, k.stack("i64", 2 * len(streams) + 1)
+        self.streams, self.cursors = streams, k.stack("i64", 2 * len(streams.each) + 1)
         self.k, self.left, self.right, self.epilogue, self.window = k, left, right, epilogue, window
         self.tile, self.taps = right.tile, math.prod(window.taps) if window else 1
         self.width, self.block_rows = self.tile.vectors * k.lanes, self.tile.rows * _TILES_IN_BLOCK
-        self.block_taps, self.block_steps, self.blocked = self.taps, right.depth, False
-        if isinstance(right.depth, int):
-            self.block_taps = ceil_divide(self.taps, ceil_divide(self.taps, max(1, block_steps // right.depth)))
-            self.block_steps = ceil_divide(right.depth, ceil_divide(right.depth, block_steps))
-            self.blocked = (self.block_taps, self.block_steps) != (self.taps, right.depth)
-        self.inline = (
-            isinstance(right.depth, int)
-            and right.depth * self.taps <= _SHALLOW
-            and not (self.blocked or self.tile.paired)
-            and epilogue.cycles < 8
-        )
+        self.block_taps, self.block_steps, self.blocked, self.inline, self.has_whole, self.last_columns = loops
         self.sums = k.stack("float", (self.block_rows * self.blocked + self.tile.rows) * self.width)
         self.pixels = [k.stack("i64", self.block_rows) for _ in range(len(window.taps) + 1 if window else 0)]
 
     def emit(self, work: Work) -> None:
         k, right, columns = self.k, self.right, self.width // self.tile.fold
         panels, whole = right.panels(k.lanes), right.columns // columns
-        for index, (start, pace) in enumerate(self.streams):
+        for index, (start, pace) in enumerate(self.streams.each):
             self.cursors[2 * index] = (start.address.convert("ptrtoint", "i64") + work.stop * pace) << _FRACTION_BITS
             products = right.groups * right.vectors(k.lanes) * self.taps * right.depth
             self.cursors[2 * index + 1] = (k.integer(pace) << _FRACTION_BITS) // products
@@ -153,8 +175,7 @@ class _Gemm:
                 self._locate_pixels(self.window, stop)
             for part in k.loop(work.first_part, work.last_part):
                 group, panel = (part // panels, part % panels) if right.groups > 1 else (0, part)
-                rest = right.columns - whole * columns
-                for applies, count in (panel < whole, columns if whole != 0 else 0), (panel >= whole, rest):
+                for applies, count in (panel < whole, columns * self.has_whole), (panel >= whole, self.last_columns):
                     if count != 0:
                         with k.when(applies):
                             self._multiply_panel(self._panel(weights, group, panel * columns, count))
@@ -246,7 +267,7 @@ class _Gemm:
     def _fetch_next_band(self, products: Int) -> None:
         """Ask for the share of the next band's data that matches this share of the call's arithmetic."""
         k = self.k
-        for index in range(len(self.streams)):
+        for index in k.loop(0, self.streams.used):
             start = self.cursors[2 * index]
             self.cursors[2 * index] = stop = start + products * self.cursors[2 * index + 1]
             for line in k.loop(*(each >> _FRACTION_BITS + 6 for each in (start, stop))):
@@ -265,7 +286,8 @@ class _Gemm:
         for tap in k.loop(*block.taps, carry=held):
             pointers = self._row_pointers(rows, tap, panel.group)
             weights = panel.start + tap * self.right.depth * panel.pitch
-            for step in k.loop(*block.steps, carry=held):
+            # With a way round the loop, LLVM copies the sums on every trip.
+            for step in k.loop(*block.steps, carry=held, never_empty=self.right.pitch is None):
                 self._step(held, pointers, step, weights + step * panel.pitch, panel.counts)
                 if pace != 0:
                     Pointer(held[-1], "float").prefetch()

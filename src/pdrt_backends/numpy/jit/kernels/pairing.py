@@ -20,7 +20,7 @@ import numpy as np
 from pdrt.compiler.buffers import typical
 from pdrt.graph.dims import Size, ceil_divide
 from pdrt.passes.core.fast_sums import LOUDEST_INPUT, inverse_sizes, row_blocks
-from pdrt_backends.numpy.jit.emitter import Emitter, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.panels import Right, Tile, lay_out
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
@@ -100,7 +100,7 @@ def balance(k: Emitter, work: Work, x: Rows, out: Rows, gains: Any, partners: An
             target[depth - 1 + index] = value
 
 
-def unpaired(row: Pointer, panel: Pointer, steps: int, sums: list[Reg], excesses: list[Reg]) -> list[Reg]:
+def unpaired(row: Pointer, panel: Pointer, steps: Int, sums: list[Reg], excesses: list[Reg]) -> list[Reg]:
     """The products of a balanced row and a panel, from their paired `sums` or, where those will not do, anew."""
     k, tail, vectors = row.k, row + 3 * steps, len(sums)
     products = [(total - excess - tail.broadcast(0)) * tail.broadcast(1) for total, excess in zip(sums, excesses)]

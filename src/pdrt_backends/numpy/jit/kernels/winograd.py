@@ -30,6 +30,8 @@ from pdrt_backends.numpy.native.target import Target
 _NEAR, _FAR = 0.625, 1.5
 """F(4, 3) interpolates at 0, these, their negatives and infinity, which loses fewer digits than 1 and 2 would."""
 _STREAMED_BYTES_PER_CYCLE = 3
+_FEWEST_CHANNELS = 8
+"""With fewer outputs, the check of a tile would mistake a sum that cancels for a quiet pixel."""
 
 
 def _filter_transform(size: int) -> np.ndarray:
@@ -108,7 +110,7 @@ def best_tile_size(target: Target, node: Node, direct_speed: float = 1) -> int:
     w, result = node.operands[1], node.outputs[0]
     if node.op != "conv" or node.attrs["strides"] != (1, 1) or node.attrs["groups"] != 1:
         return 0
-    if min(w.shape[:2]) < 3 or w.shape[2] < 8:
+    if min(w.shape[:2]) < 3 or min(w.shape[2:]) < _FEWEST_CHANNELS:
         return 0
     inputs, outputs = (ceil_divide(count, target.lanes) for count in w.shape[2:])
     pieces = math.prod(_tiling(node, 2).pieces)
