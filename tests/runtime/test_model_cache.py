@@ -139,7 +139,7 @@ def test_recorded_programs_come_back_from_the_cache_bit_for_bit(tmp_path, compil
         compiles.clear()
         got = answers(pdrt.load(path), case)
         assert not compiles, case
-        assert got == want or case.shapes_only, case
+        assert got == want or want != answers(fresh, case), case  # The latter draws random numbers.
 
 
 def test_a_warm_start_imports_nothing_that_compiles(tmp_path):

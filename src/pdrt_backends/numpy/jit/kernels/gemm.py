@@ -58,18 +58,23 @@ class Loops(NamedTuple):
     """Of the last panel, if it is narrower than the others."""
 
 
+def unblocked_loops(target: Target, right: Right, taps: int = 1) -> Loops:
+    columns = right.tile.vectors * target.lanes // right.tile.fold
+    return Loops(taps, right.depth, False, False, right.columns // columns != 0, right.columns % columns)
+
+
 def _loops(target: Target, rows: Size, right: Right, taps: int, epilogue: Epilogue) -> Loops:
     tile, depth, width = right.tile, right.depth, right.tile.vectors * target.lanes
-    whole, rest = right.columns // (width // tile.fold), right.columns % (width // tile.fold)
+    loops = unblocked_loops(target, right, taps)
     if not isinstance(depth, int):
-        return Loops(taps, depth, False, False, whole != 0, rest)
+        return loops
     most_steps = target.l2_bytes // (2 if tile.paired else 8) // (width * 4 * right.lines)
     block_taps = ceil_divide(taps, ceil_divide(taps, max(1, most_steps // depth)))
     block_steps = ceil_divide(depth, ceil_divide(depth, most_steps))
     is_blocked = (block_taps, block_steps) != (taps, depth)
     is_light = depth * taps <= _SHALLOW and epilogue.cycles < 8
     is_inline = is_light and typical(rows) >= _MANY_ROWS and not (is_blocked or tile.paired)
-    return Loops(block_taps, block_steps, is_blocked, is_inline, whole != 0, rest)
+    return loops._replace(block_taps=block_taps, block_steps=block_steps, is_blocked=is_blocked, is_inline=is_inline)
 
 
 def product(

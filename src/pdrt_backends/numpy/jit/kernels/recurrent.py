@@ -9,7 +9,7 @@ from pdrt.graph import Node
 from pdrt.graph.dims import Size
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
-from pdrt_backends.numpy.jit.kernels.gemm import gemm
+from pdrt_backends.numpy.jit.kernels.gemm import gemm, unblocked_loops
 from pdrt_backends.numpy.jit.kernels.panels import Right, pack
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection, selects
@@ -33,7 +33,7 @@ class Product(NamedTuple):
             right=self.right,
             epilogue=Epilogue(self.out),
             window=None,
-            block_steps=self.right.depth,
+            loops=unblocked_loops(k.target, self.right),
         )
 
 
