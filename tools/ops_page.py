@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from pdrt.lowering.flow import TWO_WAY
+from pdrt.lowering.control.flow import TWO_WAY
 from pdrt.lowering.registry import LEGACY, PIR
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
@@ -31,8 +31,8 @@ def page() -> str:
     paddles = {name: lowering for name, lowering in LEGACY.items() if name != TWO_WAY}
     for column, table in enumerate((paddles, PIR)):
         for name, lowering in sorted(table.items(), key=lambda entry: entry[0]):
-            family = lowering.function.__module__.removeprefix("pdrt.lowering.").replace("_", " ").capitalize()
-            families[family][column].append(f"`{name.removeprefix('pd_op.')}`")
+            family = lowering.function.__module__.removeprefix("pdrt.lowering.").removeprefix("ops.").replace(".", ": ")
+            families[family.replace("_", " ").capitalize()][column].append(f"`{name.removeprefix('pd_op.')}`")
     rows = (
         f"| {family} | {' '.join(legacy)} | {' '.join(pir)} |\n" for family, (legacy, pir) in sorted(families.items())
     )

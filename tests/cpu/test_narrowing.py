@@ -6,7 +6,7 @@ from core_graphs import conv, linear
 from cpu_harness import LEVELS, Compiled, compare, graph_of, plain
 
 from pdrt.errors import ConfigError
-from pdrt.lowering.quantisation import round_to_grid
+from pdrt.lowering.ops.quantization import round_to_grid
 from pdrt.ops.narrow import to_bfloat16, to_byte
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt_backends.numpy.narrowing import narrow

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from pdrt import plugins
 from pdrt_backends.numpy import threads
-from pdrt_backends.numpy.native import crowding, target
+from pdrt_backends.numpy.native import oversubscription, target
 from pdrt_backends.numpy.native.arena import ArenaSession
 from pdrt_backends.numpy.native.standalone import copier
 
@@ -77,8 +77,8 @@ def test_shrinking_frees_only_an_arena_that_the_latest_run_hardly_used():
 
 @pytest.mark.parametrize(("cpu", "preemptions", "with_workers"), [(0.5, 50, False), (0.95, 50, True), (0.5, 0, True)])
 def test_workers_pause_only_when_the_caller_is_often_and_long_preempted(monkeypatch, cpu, preemptions, with_workers):
-    monkeypatch.setattr(crowding, "_preemptions", itertools.count(0, preemptions).__next__)
-    watcher, asked = crowding.Crowding(), []
+    monkeypatch.setattr(oversubscription, "_preemptions", itertools.count(0, preemptions).__next__)
+    watcher, asked = oversubscription.Oversubscription(), []
     watcher.record(time.perf_counter(), 1000, 1000 * cpu)
     watcher.run(asked.append)
     assert asked == [with_workers]

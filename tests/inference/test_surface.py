@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pdrt import inference
-from pdrt.inference.choices import PassBuilder
+from pdrt.inference.config_state import PassBuilder
 
 
 @pytest.fixture(params=["paddle2", "paddle3"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import pdrt.testing
-from pdrt.lowering.flow import TWO_WAY
+from pdrt.lowering.control.flow import TWO_WAY
 from pdrt.lowering.registry import LEGACY, PIR, find
 
 HERE = Path(__file__).parent

@@ -8,8 +8,8 @@ from pdrt import analysis, inference
 from pdrt.cli import main
 from pdrt.formats import load_program, save_program
 from pdrt.quantizer import quantize, split_batch
+from pdrt.quantizer.error_metric import relative_error
 from pdrt.quantizer.grids import _round_jointly
-from pdrt.quantizer.judging import relative_error
 from pdrt.quantizer.samples import open_program
 
 DEPTH = 64

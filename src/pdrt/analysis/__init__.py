@@ -2,9 +2,9 @@
 
 from pdrt.analysis.analyzer import Analyzer
 from pdrt.analysis.argument import Argument
+from pdrt.analysis.builtin_passes import PASSES, default_passes, predictor_pipeline, register_pass
 from pdrt.analysis.registry import PassRegistry
-from pdrt.analysis.showing import device_of, view
-from pdrt.analysis.stock import PASSES, default_passes, predictor_pipeline, register_pass
+from pdrt.analysis.views import device_of, view
 from pdrt.formats import load_program_desc
 
 __all__ = [

@@ -4,10 +4,10 @@ import io
 import sys
 
 from pdrt.analysis.argument import Argument
+from pdrt.analysis.builtin_passes import PASSES, expand, with_plugin_passes
 from pdrt.analysis.registry import Pass, PassRegistry
 from pdrt.analysis.shapes import check_input_shapes
-from pdrt.analysis.showing import view, write_dot
-from pdrt.analysis.stock import PASSES, expand, with_plugin_passes
+from pdrt.analysis.views import view, write_dot
 from pdrt.errors import ArgumentTypeError, ConfigError, StateError
 from pdrt.formats import Program, load_program
 from pdrt.graph.printers import GraphView, TextPrinter

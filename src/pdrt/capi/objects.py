@@ -14,7 +14,7 @@ from pdrt import inference
 from pdrt.capi.memory import shape_at, view
 from pdrt.compiled.records import Port
 from pdrt.errors import ConfigError, StateError, UnsupportedError
-from pdrt.inference.choices import Choices
+from pdrt.inference.config_state import Choices
 from pdrt.inference.slots import Slots
 from pdrt.runtime.inputs import LoD, check_array
 

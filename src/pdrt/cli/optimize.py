@@ -6,7 +6,7 @@ The copy has the format of the original: .pdmodel or, for Paddle 3, .json, with 
 import argparse
 
 from pdrt.analysis import Analyzer, Argument
-from pdrt.analysis.stock import CLEAN_PASS, FC_FUSE_PASS
+from pdrt.analysis.builtin_passes import CLEAN_PASS, FC_FUSE_PASS
 from pdrt.cli._models import add_model_argument
 from pdrt.formats import load_program, save_program
 

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from pdrt import plugins
 from pdrt.analysis import Analyzer, Argument, default_passes, predictor_pipeline, view
-from pdrt.analysis.showing import dot_file_name
-from pdrt.analysis.stock import CLEAN_PASS, PASSES, with_plugin_passes
+from pdrt.analysis.builtin_passes import CLEAN_PASS, PASSES, with_plugin_passes
+from pdrt.analysis.views import dot_file_name
 from pdrt.errors import ConfigError
 from pdrt.formats import Program, load_program
 from pdrt.graph.printers import GraphvizPrinter, TextPrinter

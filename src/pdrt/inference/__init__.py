@@ -7,7 +7,7 @@ from pdrt.inference.enums import DataType, PlaceType, PrecisionType, get_num_byt
 from pdrt.inference.fluid import AnalysisConfig, AnalysisPredictor, NativeConfig, create_paddle_predictor
 from pdrt.inference.fluid_tensor import PaddleBuf, PaddleTensor
 from pdrt.inference.handles import Tensor
-from pdrt.inference.hints import InternalUtils, XpuConfig, convert_to_mixed_precision
+from pdrt.inference.ignored_options import InternalUtils, XpuConfig, convert_to_mixed_precision
 from pdrt.inference.predictor import Predictor, PredictorPool, create_predictor
 
 PADDLE_VERSION = "3.3.1"

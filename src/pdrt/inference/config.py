@@ -10,8 +10,8 @@ from pdrt.errors import ArgumentTypeError, ConfigError, StateError
 from pdrt.files.locate import StrPath
 from pdrt.inference import enums
 from pdrt.inference.arguments import integer, names, path_text, precision_of
-from pdrt.inference.choices import Choices, PassBuilder, QuantizerConfig
-from pdrt.inference.hints import Hints
+from pdrt.inference.config_state import Choices, PassBuilder, QuantizerConfig
+from pdrt.inference.ignored_options import Hints
 from pdrt.inference.summary import summary_table
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from pdrt.inference.arguments import integer
 from pdrt.inference.config import Config
 from pdrt.inference.eager import EagerTensor
 from pdrt.inference.handles import InputTensor, OutputTensor, Tensor, WeightTensor
+from pdrt.inference.hooks import Hook, ShapeRanges, Watcher
 from pdrt.inference.slots import Slots
 from pdrt.inference.uncopyable import Uncopyable
-from pdrt.inference.watching import Hook, ShapeRanges, Watcher
 from pdrt.plugins import Backend
 from pdrt.runtime.profiling import Profile
 

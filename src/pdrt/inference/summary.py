@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pdrt.inference.choices import Choices
+from pdrt.inference.config_state import Choices
 
 _PADDLE_CACHE_CAPACITY = 10
 

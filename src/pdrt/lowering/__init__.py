@@ -14,7 +14,7 @@ from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.formats import Program
 from pdrt.graph import Graph, Value
 from pdrt.lowering.context import BOUNDARY_OPS, Context
-from pdrt.lowering.lod import Binding
+from pdrt.lowering.lod.bindings import Binding
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import Lowering, lowers
 from pdrt.lowering.state import changed_weights, with_stored_sizes
@@ -22,8 +22,8 @@ from pdrt.ops import Type
 from pdrt.ops.builder import Builder
 from pdrt.ops.guessing import Guesser
 
-for _family in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_family.name}")
+for _family in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_family.name)
 
 __all__ = ["Builder", "Lowered", "Lowering", "Op", "lower", "lowers"]
 

@@ -12,8 +12,8 @@ from pdrt.formats import Program
 from pdrt.formats.program import is_in_place
 from pdrt.graph import Graph, Node, Value
 from pdrt.lowering.bfloat16 import stored
-from pdrt.lowering.flow import Flow, Variables
-from pdrt.lowering.lod import Binding, LoD, passed_on
+from pdrt.lowering.control.flow import Flow, Variables
+from pdrt.lowering.lod.bindings import Binding, LoD, passed_on
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import Lowering, find
 from pdrt.ops.builder import Builder

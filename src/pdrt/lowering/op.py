@@ -17,7 +17,7 @@ from pdrt.ops.operands import INTEGER, REAL, check_operand
 
 if TYPE_CHECKING:
     from pdrt.lowering.context import Context
-    from pdrt.lowering.lod import Binding, LoD
+    from pdrt.lowering.lod.bindings import Binding, LoD
 
 
 class _Slots(dict[str, list[Value]]):

@@ -14,8 +14,8 @@ from pdrt.formats import Program
 from pdrt.graph import Value
 from pdrt.model import LoDTensor
 from pdrt.quantizer.calibration import Source, Statistics, calibrate, source_of
+from pdrt.quantizer.error_metric import find_judged, relative_error
 from pdrt.quantizer.grids import fit_input, fit_weights
-from pdrt.quantizer.judging import find_judged, relative_error
 from pdrt.quantizer.layers import Layer, find_layers
 from pdrt.quantizer.rewriting import Fit, with_int8_layers
 from pdrt.quantizer.samples import Feed, Probe, hold_out

@@ -9,8 +9,8 @@ import numpy as np
 from pdrt import cache
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy import toolchain
-from pdrt_backends.cupy.checking import agrees_with_twin
 from pdrt_backends.cupy.kernels.code import Kernel
+from pdrt_backends.cupy.self_test import agrees_with_twin
 from pdrt_backends.cupy.steps import Launch
 from pdrt_backends.cupy.toolchain import Binary
 

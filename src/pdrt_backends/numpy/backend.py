@@ -90,7 +90,7 @@ class NumpyBackend(Backend):
     def measure_peaks(self) -> Peaks | None:
         if self.target is None:
             return None
-        from pdrt_backends.numpy.jit.peaks import measure
+        from pdrt_backends.numpy.jit.roofline import measure
 
         return measure(self.threads)
 

@@ -45,7 +45,7 @@ def _launches(selection: Selection, node: Node) -> list[Launch]:
     launches = [] if coincide(node, selection.views) else list(family.select(selection, node))
     selection.share_constants()
     for launch in launches:
-        assert len(launch.accesses) <= MAX_POINTERS, f"{launch.name} has more pointers than the walker holds"
+        assert len(launch.accesses) <= MAX_POINTERS, f"{launch.name} has more pointers than the executor holds"
         launch.node = node
     return launches
 

@@ -1,4 +1,4 @@
-"""Lays chains out as the walker's table, with every size, offset and band as an expression in the input sizes."""
+"""Lays chains out as the executor's table, with every size, offset and band as an expression in the input sizes."""
 
 from __future__ import annotations
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from pdrt_backends.numpy.native import loader
 from pdrt_backends.numpy.native.builtins import built_in
-from pdrt_backends.numpy.native.crowding import Crowding
 from pdrt_backends.numpy.native.layout import LINE, MAX_THREADS, Mailbox, PoolHeader
+from pdrt_backends.numpy.native.oversubscription import Oversubscription
 from pdrt_backends.numpy.native.target import Target
 
 _NativeFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
@@ -31,7 +31,7 @@ _start_thread = ctypes.PYFUNCTYPE(ctypes.c_long, ctypes.c_void_p, ctypes.c_void_
 @functools.cache
 def executor(target: Target) -> list[int]:
     """The addresses of the caller's entry, the walk, and a worker's life."""
-    return [loader.address_of(code) for code in built_in("walker", "object_codes", target)]
+    return [loader.address_of(code) for code in built_in("executor", "object_codes", target)]
 
 
 def _address(function: Any) -> int:
@@ -43,7 +43,7 @@ class Pool:
         self.threads = 0
         self.address = 0
         self._run: Callable[[int, bytes], None]
-        self._crowding = Crowding()
+        self._oversubscription = Oversubscription()
         self._growing = threading.Lock()
 
     def forget_workers(self) -> None:
@@ -62,7 +62,7 @@ class Pool:
         if threads == 1:
             call(False)
         else:
-            self._crowding.run(call)
+            self._oversubscription.run(call)
 
     def _grow(self, threads: int, target: Target) -> None:
         """Make sure that a run can have `threads` threads, its own included."""

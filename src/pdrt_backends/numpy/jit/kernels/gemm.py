@@ -14,7 +14,7 @@ from pdrt.graph import Node
 from pdrt.graph.dims import Shape, Size, ceil_divide
 from pdrt.passes.core.fast_sums import may_sum_fast
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg, dot
-from pdrt_backends.numpy.jit.kernels import dot_products, pairing
+from pdrt_backends.numpy.jit.kernels import dot_products, winograd_inner_product
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
 from pdrt_backends.numpy.jit.kernels.panels import Right, pack
 from pdrt_backends.numpy.jit.launch import Launch, Passed, Rows, Streams, Work
@@ -109,8 +109,8 @@ def products_with(
 ) -> Iterator[Launch]:
     """`left` times constant weights of shape (depth, columns), by whichever way is faster here."""
     rows = row_count(layer.outputs[0])
-    if pairing.pays(memory, rows, weights) and may_sum_fast(layer):
-        balancing, left, right = pairing.prepare(memory, rows, left, weights)
+    if winograd_inner_product.pays(memory, rows, weights) and may_sum_fast(layer):
+        balancing, left, right = winograd_inner_product.prepare(memory, rows, left, weights)
         yield balancing
     else:
         right = pack(memory, weights[None])
@@ -324,7 +324,9 @@ class _Gemm:
         def finish(totals: list[Reg], row: Int) -> None:
             totals = k.sum_neighbours(totals, fold)
             if self.tile.paired:
-                sums = pairing.unpaired(self.left[first_row + row], panel.start, self.right.depth, totals, excesses)
+                sums = winograd_inner_product.unpaired(
+                    self.left[first_row + row], panel.start, self.right.depth, totals, excesses
+                )
                 totals = [total * gain for total, gain in zip(sums, gains)]
             for store, total, surplus in zip(stores, totals, excesses):
                 if self.left.start.element == "i8":

@@ -25,7 +25,7 @@ class Tile(NamedTuple):
     fold: int = 1
     """Neighbouring lanes that share one column, each with its own steps of depth. So few columns still fill vectors."""
     paired: bool = False
-    """Whether a step takes three elements, two of them as a pair: see `pairing`."""
+    """Whether a step takes three elements, two of them as a pair: see `winograd_inner_product`."""
 
 
 class Right(NamedTuple):

@@ -1,0 +1,1 @@
+"""The lowerings of ordinary ops, by family."""

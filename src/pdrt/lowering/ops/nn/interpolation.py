@@ -1,0 +1,62 @@
+"""Resizing. The older ops and their `_v2` successors, which PIR continues, differ in how they treat a scale."""
+
+from typing import Any
+
+from pdrt.compiled.size_functions import resize_ratio, scaled_size
+from pdrt.errors import InputError
+from pdrt.graph import Value, dims
+from pdrt.graph.dims import Shape, Size
+from pdrt.lowering.op import Op
+from pdrt.lowering.ops.nn.images import in_layout, read_image
+from pdrt.lowering.registry import lowers
+from pdrt.ops.builder import Builder
+
+_KINDS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+_EXACT_FRACTION = 64
+"""A scale that is a multiple of one part in this many gives a size without rounding error, and so as plain algebra."""
+
+
+def _scaled_size(op: Op, size: Size, scale: Any) -> Size:
+    if dims.is_static(scale) and (scale * _EXACT_FRACTION) % 1 == 0:
+        return size * int(scale * _EXACT_FRACTION) // _EXACT_FRACTION
+    return dims.apply(scaled_size, size, scale, op.release >= (3, 3))
+
+
+def _step(sizes: Shape, outs: Shape, axis: int, scale: Any, align_corners: bool) -> Any:
+    """The distance between the positions that neighbouring outputs read: a number, where that can be proved."""
+    factor = dims.exact_quotient(outs[axis], sizes[axis])
+    if isinstance(factor, int) and factor > 1 and not align_corners and scale in (0, factor):
+        return 1 / factor
+    return dims.apply(resize_ratio, sizes, outs, axis, scale, align_corners)
+
+
+def _scales(op: Op, axes: int) -> list[Any]:
+    """A factor for each axis, or none at all."""
+    scales = op.reals("Scale", "scale", default=[])
+    if dims.is_static(scales) and not all(scale > 0 for scale in scales):
+        return []
+    return scales * axes if len(scales) == 1 else scales[:axes]
+
+
+@lowers(*(f"{method}_interp{form}" for method in _KINDS for form in ("", "_v2", "(X, OutSize, SizeTensor, Scale)")))
+def _interpolate(b: Builder, op: Op) -> Value:
+    x = read_image(b, op)
+    sizes = x.shape[1:-1]
+    kind = _KINDS[op.choice("interp_method", of=_KINDS, default=op.name.split("_")[0])]
+    outs = op.sizes("SizeTensor", default=[])
+    scales = [] if outs else _scales(op, len(sizes))
+    outs = outs or op.sizes("OutSize", default=[]) or [_scaled_size(op, *pair) for pair in zip(sizes, scales)]
+    outs = tuple(outs or (op.integer(name) for name in ("out_d", "out_h", "out_w")[-len(sizes) :]))
+    if len(outs) != len(sizes):
+        raise InputError(f"the output size {outs} does not fit an input of rank {x.rank}")
+    if outs == sizes:
+        return op.input("X")
+    if not scales or not (op.is_pir or op.name.endswith("_v2")):
+        scales = [0] * len(sizes)
+    align_corners = op.flag("align_corners", default=True)
+    if kind == "nearest":
+        centred = align_corners
+    else:
+        centred = not align_corners and (kind == "cubic" or op.integer("align_mode", default=1) == 0)
+    ratios = [_step(sizes, outs, axis, scale, align_corners) for axis, scale in enumerate(scales)]
+    return in_layout(b, op, b.resize(x, kind=kind, sizes=outs, ratios=ratios, centred=centred))

@@ -1,0 +1,116 @@
+"""Pooling: by sliding window, adaptive and global."""
+
+import math
+
+from pdrt.compiled.size_functions import truncated_quotient
+from pdrt.graph import Value, dims
+from pdrt.graph.dims import Shape, Size
+from pdrt.lowering.formulas import reciprocal
+from pdrt.lowering.op import Op
+from pdrt.lowering.ops.nn.images import in_layout, read_image, window_pads
+from pdrt.lowering.registry import lowers
+from pdrt.ops.builder import Builder
+from pdrt.ops.layout import Pads
+from pdrt.ops.linear import spread
+from pdrt.ops.registry import at_most
+
+
+def _pooled_size(b: Builder, size: Size, span: Size, stride: int, slack: Size) -> Size:
+    """`slack` is the padding and rounding. Paddle truncates toward zero, which matters if the window does not fit."""
+    room = size + slack - span
+    always_fits = dims.is_static((span, slack)) and span <= slack + 1
+    if always_fits or stride == 1 or b.guess(at_most(0, room)):
+        return room // stride + 1
+    return dims.apply(truncated_quotient, room, stride) + 1
+
+
+def _window(op: Op, x: Value) -> Shape:
+    return tuple(op.sizes("ksize", "kernel_size", count=x.rank - 2))
+
+
+def _sliding(b: Builder, op: Op, x: Value, window: Shape) -> tuple[Shape, list[int], Pads]:
+    """The output sizes, strides and padding."""
+    strides = op.integers("strides", default=[1] * len(window), count=len(window), least=1)
+    pads = window_pads(op, x.shape[1:-1], window, strides)
+    rounds_up = op.flag("ceil_mode", default=False)
+    sizes = tuple(
+        _pooled_size(b, size, span, stride, sum(pair) + (stride - 1 if rounds_up else 0))
+        for size, span, stride, pair in zip(x.shape[1:-1], window, strides, pads, strict=True)
+    )
+    return sizes, strides, pads
+
+
+def _whole_windows(pads: Pads, window: Shape, strides: list[int]) -> Pads:
+    """Padding that no window runs past."""
+    return tuple((before, after + span + stride) for (before, after), span, stride in zip(pads, window, strides))
+
+
+def _pooled(b: Builder, op: Op, x: Value, kind: str, exclusive: bool = True) -> Value:
+    is_global = op.flag("global_pooling", default=False)
+    window = x.shape[1:-1] if is_global else _window(op, x)
+    adaptive = op.flag("adaptive", default=False)
+    if window == (1,) * (x.rank - 2) if adaptive else is_global:
+        return b.reduce(x, kind=kind, axes=tuple(range(1, x.rank - 1)))
+    if adaptive:
+        return x if window == x.shape[1:-1] else b.adaptive_pool(x, kind=kind, sizes=window)
+    sizes, strides, pads = _sliding(b, op, x, window)
+    counts_padding = kind == "mean" and not exclusive
+    if counts_padding and op.release < (2, 0):
+        pads = _whole_windows(pads, window, strides)
+    elif counts_padding:
+        pads = tuple(
+            (before, before) for before, _ in pads
+        )  # Paddle's divisor takes the leading padding for both sides
+    return b.pool(x, kind=kind, sizes=sizes, window=window, strides=strides, pads=pads, counts_padding=counts_padding)
+
+
+@lowers("pool2d", "pool3d", "pool2d(X, ksize)", "pool3d(X)")
+def _pool(b: Builder, op: Op) -> Value:
+    kind = "max" if op.choice("pooling_type", of=("max", "avg")) == "max" else "mean"
+    x = read_image(b, op)
+    if kind == "max" and op.flag("adaptive", default=False) and not op.flag("global_pooling", default=False):
+        # Here Paddle only takes the output size from `adaptive`. Its adaptive max layers use `max_pool*_with_index`.
+        window, strides = _window(op, x), op.integers("strides")
+        y = b.pool(x, kind=kind, sizes=window, window=window, strides=strides, pads=[(0, 0)] * len(window))
+    else:
+        y = _pooled(b, op, x, kind, op.flag("exclusive", default=True))
+    return in_layout(b, op, y)
+
+
+@lowers("max_pool2d_with_index", "max_pool3d_with_index")
+@lowers("max_pool2d_with_index(X) -> Out, Mask", "max_pool3d_with_index(X) -> Out, Mask")
+def _max_pool_with_index(b: Builder, op: Op) -> dict[str, Value]:
+    x = read_image(b, op)
+    y, windows = _pooled(b, op, x, "max"), []
+    if not op.flag("adaptive", default=False) and not op.flag("global_pooling", default=False):
+        window = _window(op, x)
+        _, strides, pads = _sliding(b, op, x, window)
+        windows = [(span, stride, before) for span, stride, (before, _) in zip(window, strides, pads)]
+    places = b.arg_max_pool(x, sizes=y.shape[1:-1], windows=windows)
+    return {"Out": b.channels_first(y), "Mask": b.channels_first(places)}
+
+
+@lowers("lp_pool2d(X)")
+def _lp_pool(b: Builder, op: Op) -> Value:
+    x, power = read_image(b, op), op.number("norm_type")
+    window = _window(op, x)
+    sizes, strides, pads = _sliding(b, op, x, window)
+    pads = _whole_windows(pads, window, strides)
+    mean = b.pool(
+        b.pow(x, power), kind="mean", sizes=sizes, window=window, strides=strides, pads=pads, counts_padding=True
+    )
+    return in_layout(b, op, b.pow(b.mul(mean, math.prod(window)), reciprocal(power)))
+
+
+@lowers("unpool", "unpool3d", "unpool(X, Indices, output_size)", "unpool3d(X, Indices)")
+def _unpool(b: Builder, op: Op) -> Value:
+    x, window = op.input("X", min_rank=3), op.integers("ksize")
+    pads = op.integers("paddings", "padding", default=[0] * len(window))
+    sizes = op.sizes("output_size", default=[])
+    if not sizes or sizes[0] == 0:
+        full = spread(x.shape[2:], tuple(window), tuple(op.integers("strides")), (1,) * len(window))
+        sizes = [size - 2 * pad for size, pad in zip(full, pads)]
+    planes = (math.prod(x.shape[:2]), math.prod(x.shape[2:]))
+    places = b.reshape(op.input("Indices"), shape=planes)
+    y = b.place_in_rows(b.reshape(x, shape=planes), places, width=math.prod(sizes))
+    return b.reshape(y, shape=(*x.shape[:2], *sizes))

@@ -1,0 +1,65 @@
+"""Ops that read or fill a diagonal."""
+
+from typing import Any
+
+import numpy as np
+
+from pdrt.errors import InputError
+from pdrt.graph import Value, dims
+from pdrt.lowering.op import Op
+from pdrt.lowering.ops.tensor.concat_split import positions
+from pdrt.lowering.ops.tensor.shapes import with_axis
+from pdrt.lowering.registry import lowers
+from pdrt.ops.builder import Builder
+
+
+def diagonal_of(b: Builder, x: Value, offset: int, row_axis: int, column_axis: int) -> Value:
+    """The diagonal, as the last axis."""
+    if row_axis == column_axis:
+        raise InputError(f"a diagonal needs two axes, not axis {row_axis} twice")
+    others = [axis for axis in range(x.rank) if axis not in (row_axis, column_axis)]
+    x = b.permute(x, [*others, row_axis, column_axis])
+    *outer, rows, columns = x.shape
+    row, column = max(-offset, 0), max(offset, 0)
+    count = dims.maximum(dims.minimum(rows - row, columns - column), 0)
+    flat = b.reshape(x, shape=[*outer, rows * columns])
+    return b.slice(flat, axis=len(outer), start=row * columns + column, count=count, step=columns + 1)
+
+
+def _on_diagonal(b: Builder, x: Value, offset: int, fill: Any = 0) -> Value:
+    """Square matrices, each with one of the vectors on the last axis of `x` as a diagonal."""
+    x = b.pad(x, pads=[(0, 0)] * (x.rank - 1) + [(max(offset, 0), max(-offset, 0))])
+    square = (x.shape[-1],) * 2
+    chosen = b.equal(b.add(positions(b, square, 0), offset), positions(b, square, 1))
+    return b.where(chosen, with_axis(b, x, x.rank - 1), fill)
+
+
+@lowers("diag", "diag_v2", "diag(X)")
+def _diag(b: Builder, op: Op) -> Value:
+    x, offset = op.input("X", "Diagonal"), op.integer("offset", default=0)
+    if x.rank == 2:
+        return diagonal_of(b, x, offset, 0, 1)
+    return _on_diagonal(b, x if x.rank else with_axis(b, x, 0), offset, op.number("padding_value", default=0))
+
+
+@lowers("diagonal", "diagonal(Input)")
+def _diagonal(b: Builder, op: Op) -> Value:
+    x = op.input("Input")
+    axes = op.axis(x.rank, "axis1", default=0), op.axis(x.rank, "axis2", default=1)
+    return diagonal_of(b, x, op.integer("offset", default=0), *axes)
+
+
+@lowers("diag_embed", "diag_embed(Input)")
+def _diag_embed(b: Builder, op: Op) -> Value:
+    matrices = _on_diagonal(b, op.input("Input", min_rank=1), op.integer("offset", default=0))
+    axes = op.axis(matrices.rank, "dim1", default=-2), op.axis(matrices.rank, "dim2", default=-1)
+    places = [*(axis for axis in range(matrices.rank) if axis not in axes), *axes]
+    return b.permute(matrices, np.argsort(places).tolist())
+
+
+@lowers("tril_indices", "triu_indices", "tril_indices() -> out", "triu_indices() -> out")
+def _triangle_indices(b: Builder, op: Op) -> dict[str, Value]:
+    shape = op.integer("rows", "row"), op.integer("cols", "col")
+    keeps = b.less_equal if op.name == "tril_indices" else b.greater_equal
+    inside = keeps(positions(b, shape, 1), b.add(positions(b, shape, 0), op.integer("offset", default=0)))
+    return {"out": b.cast(b.permute(b.nonzero(inside), (1, 0)), dtype=op.dtype(default=np.int64))}
