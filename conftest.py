@@ -7,6 +7,7 @@ import pytest
 
 
 def pytest_configure(config):
+    os.environ["PDRT_VERIFY_PASSES"] = "1"
     # Kept between runs, since compiling is most of a first run's time, but apart from the user's own cache.
     if hasattr(config, "cache"):
         os.environ["PDRT_CACHE_DIR"] = str(config.cache.mkdir("pdrt-kernels"))

@@ -11,9 +11,9 @@ from pdrt.graph import Graph
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import Type
 from pdrt.passes.core import OPTIMISATIONS
+from pdrt.passes.core.attention import fuse_attention
 from pdrt.passes.core.placement import place
 from pdrt.runtime.linker import Executable
-from pdrt_backends.cupy.attention import fuse_attention
 
 
 class Case(NamedTuple):
@@ -47,8 +47,9 @@ class Runner:
         graph = case.graph()
         self.backend = plugins.installed().open_backend(plugins.Options(device, compiled=device == "gpu", **options))
         if device == "gpu":
-            for rewrite in (*OPTIMISATIONS.values(), fuse_attention):
+            for rewrite in OPTIMISATIONS.values():
                 rewrite(graph)
+            fuse_attention(graph, self.backend.compiler.accepts)
             place(graph, len(graph.inputs))
         self.ops = [node.op for node in graph.nodes]
         self.session = self.backend.new_session()

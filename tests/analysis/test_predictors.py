@@ -57,7 +57,7 @@ def test_an_unsupported_op_that_no_output_needs_is_no_obstacle(tmp_path):
         (lambda config: None, "int8"),
         (lambda config: config.pass_builder().append_pass("simplify_pass"), "int8"),
         (lambda config: config.pass_builder().set_passes(["sink_transposes_pass", "simplify_pass"]), "int8"),
-        (lambda config: config.delete_pass("cpu_int8_pass"), "float32"),
+        (lambda config: config.delete_pass("low_precision_pass"), "float32"),
         (lambda config: config.switch_ir_optim(False), "float32"),
     ],
 )

@@ -324,10 +324,10 @@ def narrow_layer(random, dtype, kind):
     }
 
     def build(b, x):
-        narrowed = b.to_byte(b.mul(x, 150)) if dtype == "int8" else b.to_bfloat16(x)
-        op = ("narrow_matmul", {}) if kind == "matmul" else ("narrow_conv", attrs)
+        narrowed = b.quantize_uint8(b.mul(x, 150)) if dtype == "int8" else b.to_bfloat16(x)
+        op = ("low_precision_matmul", {}) if kind == "matmul" else ("low_precision_conv", attrs)
         sums, again = (b.emit(op[0], narrowed, b.constant(w), None, **op[1]) for _ in range(2))
-        return [sums, *([b.to_byte(b.mul(again, 2**-9))] if dtype == "int8" else [])]
+        return [sums, *([b.quantize_uint8(b.mul(again, 2**-9))] if dtype == "int8" else [])]
 
     return build, [("n", "h", "w", depth)]
 

@@ -105,7 +105,7 @@ def test_a_saved_product_runs_on_integers_and_is_close_on_unseen_unlike_channels
     result, x = quantized(model, rows(8)), rows(2, seed=9)
     saved = save_program(result.program, tmp_path)
     assert saved.suffix == model.suffix
-    assert "narrow_matmul" in fused_ops(load_program(saved))
+    assert "low_precision_matmul" in fused_ops(load_program(saved))
     for precision in "int8", "float32":
         assert 1e-3 < error(run(pdrt.load(saved, precision=precision), x), formula(x)) < 0.02
     assert error(run(open_program(result.original, "float32", 1), x), formula(x)) < 1e-4
@@ -115,7 +115,7 @@ def test_a_saved_product_runs_on_integers_and_is_close_on_unseen_unlike_channels
 def test_a_convolution_keeps_its_answer_and_everything_around_it_fuses(padding, size, layout):
     x = normal(9, 3, 16, 16) if layout == "NCHW" else normal(9, 16, 16, 3)
     result = quantized(convolutions(padding, size, layout), x[1:])
-    assert fused_ops(result.program) == ["conv", "narrow_conv"]
+    assert fused_ops(result.program) == ["conv", "low_precision_conv"]
     got, wanted = (
         run(open_program(result.program, "int8", 1), x[:1]),
         run(open_program(result.original, "float32", 1), x[:1]),

@@ -12,6 +12,7 @@ from pdrt.errors import ArgumentTypeError, ConfigError, StateError
 from pdrt.formats import Program, load_program
 from pdrt.graph.printers import GraphView, TextPrinter
 from pdrt.graph.verify import verify
+from pdrt.ops.verify import verify_types
 from pdrt.plugins.pass_names import LOWER_PASS
 
 
@@ -74,6 +75,8 @@ def _load(argument: Argument) -> Program:
 def _verify_after(name: str, argument: Argument) -> None:
     try:
         verify(argument.graph)
+        if argument.is_lowered:
+            verify_types(argument.graph)
     except StateError as error:
         raise StateError(f"{name} left a broken graph: {error}.") from error
 

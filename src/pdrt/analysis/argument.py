@@ -62,6 +62,8 @@ class Argument:
     """Standard output by default."""
 
     options: plugins.Options = field(default_factory=plugins.Options)
+    backend: plugins.Backend | None = None
+    """What passes ask about kernels. The first that needs one opens it from `options`."""
     assumptions: Assumptions = field(default_factory=Assumptions)
     """What the core graph may be built on. lower_pass adds what it assumed."""
 

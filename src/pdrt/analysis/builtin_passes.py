@@ -10,13 +10,17 @@ from pdrt.analysis.views import write_dot
 from pdrt.formats import to_program_desc
 from pdrt.graph import Graph
 from pdrt.passes.core import OPTIMISATIONS
+from pdrt.passes.core.attention import fuse_attention
 from pdrt.passes.core.placement import place
+from pdrt.passes.core.precision import LowPrecision
 from pdrt.passes.core.rewriting import remove_dead_nodes
 from pdrt.passes.program import clean, fuse_fc
 from pdrt.plugins.pass_names import (
+    ATTENTION_PASS,
     CLEAN_PASS,
     DEFAULT_PASSES,
     FC_FUSE_PASS,
+    LOW_PRECISION_PASS,
     LOWER_PASS,
     PLACE_PASS,
     TO_PROGRAM_PASS,
@@ -43,6 +47,25 @@ def _lower(argument: Argument) -> bool:
     argument.assumptions = lowered.assumptions
     remove_dead_nodes(argument.graph)
     return True
+
+
+def _backend(argument: Argument) -> plugins.Backend:
+    if argument.backend is None:
+        argument.backend = plugins.installed().open_backend(argument.options)
+    return argument.backend
+
+
+def _lower_precision(argument: Argument) -> bool:
+    backend = _backend(argument)
+    if backend.precision not in ("bfloat16", "int8"):
+        return False
+    rewrite = LowPrecision(backend.precision, backend.cost, argument.options.low_precision_ops)
+    return rewrite.apply(argument.graph, argument.transformed_program.label)
+
+
+def _fuse_attention(argument: Argument) -> bool:
+    compiler = _backend(argument).compiler
+    return compiler is not None and fuse_attention(argument.graph, compiler.accepts)
 
 
 def _place(argument: Argument) -> bool:
@@ -72,6 +95,8 @@ PASSES.register(TO_PROGRAM_PASS, _to_program)
 PASSES.register(LOWER_PASS, _lower)
 for _name, _rewrite in OPTIMISATIONS.items():
     PASSES.register(_name, _on_graph(_rewrite), "core")
+PASSES.register(LOW_PRECISION_PASS, _lower_precision, "core")
+PASSES.register(ATTENTION_PASS, _fuse_attention, "core")
 PASSES.register(PLACE_PASS, _place, "core")
 
 

@@ -36,6 +36,11 @@ def stretches(size: int, target: int) -> bool:
     return size in (1, target)
 
 
+def unless_one(size: int) -> int:
+    """What to multiply a stride by, so that an axis of one element stretches."""
+    return int(size != 1)
+
+
 def span_fits(size: int, start: int, count: int, step: int) -> bool:
     return count == 0 or (count > 0 and 0 <= start < size and 0 <= start + (count - 1) * step < size)
 

@@ -15,6 +15,7 @@ from pdrt.graph import Graph, Node, Value
 from pdrt.graph.dims import Size, Symbol, bare_symbols, is_static, symbols_in
 from pdrt.graph.size_program import size_program
 from pdrt.ops import OPS
+from pdrt.ops.layers import LAYERS, Layer
 
 
 def assemble(graph: Graph, backend: plugins.Backend, timed: bool = False) -> records.Executable:
@@ -72,8 +73,7 @@ class _Assembler:
         sizes = [each for _, each in sized_steps]
         symbols = list(symbols_in([conditions, sizes]))
         checks = tuple(
-            records.Check(n.origin, n.attrs["message"], n.attrs.get("is_guard", False), n.attrs.get("question"))
-            for n in nodes
+            records.Check(str(n.origin), n.attrs["message"], n.attrs["is_guard"], n.attrs["question"]) for n in nodes
         )
         steps = tuple(step for step, _ in sized_steps)
         return records.Stage(
@@ -95,22 +95,23 @@ class _Assembler:
         else:
             work, sizes = self._kernel(first)
         step = records.Step(
-            work, first.origin or first.op, self._slots(inputs), self._targets(outputs), self._slots(released)
+            work, str(first.origin) or first.op, self._slots(inputs), self._targets(outputs), self._slots(released)
         )
         if self._timed and not first.regions:
-            timed = tuple((node.op, node.origin) for node in group.nodes)
+            timed = tuple((node.op, str(node.origin)) for node in group.nodes)
             return step._replace(timed=timed), (sizes, tuple(map(_workload, group.nodes)))
         return step, sizes
 
     def _segment(self, segment: plugins.Segment) -> tuple[records.Segment, Any]:
         assert self._backend.compiler is not None
         self.segments.append(code := self._backend.compiler.compile(segment))
-        makers = {value.shape: node.origin for node in reversed(segment.nodes) for value in node.outputs}
+        makers = {value.shape: str(node.origin) for node in reversed(segment.nodes) for value in node.outputs}
         return records.Segment(len(self.segments) - 1, tuple(makers.values())), (code.sizes, tuple(makers))
 
     def _kernel(self, node: Node) -> tuple[records.Kernel, Any]:
-        fixed = {name: attr for name, attr in node.attrs.items() if is_static(attr)}
-        varying = tuple(name for name in node.attrs if name not in fixed)
+        attrs = OPS[node.op].without_defaults(node.attrs) if node.op in OPS else node.attrs
+        fixed = {name: attr for name, attr in attrs.items() if is_static(attr)}
+        varying = tuple(name for name in attrs if name not in fixed)
         gives_tensor = len(node.outputs) == 1 and node.outputs[0].kind == "tensor"
         kernel = records.Kernel(node.op, fixed, varying, node.on_host, gives_tensor, self._override(node))
         return kernel, tuple(node.attrs[name] for name in varying)
@@ -134,10 +135,10 @@ def _workload(node: Node) -> tuple[Size, Size, tuple[Size, ...]]:
     tensors = [value for value in (*node.operands, *node.outputs) if value.kind == "tensor"]
     known = [value for value in tensors if all(each.source not in node.outputs for each in symbols_in(value.shape))]
     shape = node.outputs[0].shape if node.outputs and node.outputs[0] in known else ()
-    op, flops = node.op.removeprefix("narrow_"), 0
-    if op in ("conv", "matmul", "conv_transpose", "lstm", "gru"):
-        x, w = node.operands[0], node.inputs[2 if op in ("lstm", "gru") else 1]
-        assert w is not None
-        rows = math.prod((shape if op in ("conv", "matmul") else x.shape)[:-1])
-        flops = 2 * rows * math.prod(w.shape[-2:] if op == "matmul" else w.shape)
-    return flops, sum(math.prod(value.shape) * value.dtype.itemsize for value in known), shape
+    return 2 * _products(node), sum(math.prod(value.shape) * value.dtype.itemsize for value in known), shape
+
+
+def _products(node: Node) -> Size:
+    if node.op in ("lstm", "gru") and (weight := node.inputs[2]):
+        return math.prod(node.operands[0].shape[:-1]) * math.prod(weight.shape)
+    return Layer(node).products if node.op in LAYERS else 0

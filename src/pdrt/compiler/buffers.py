@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pdrt.graph import Node, Value, dims
-from pdrt.graph.dims import Size
+from pdrt.graph.dims import Size, typical
+from pdrt.graph.ir import readers_among
 from pdrt.plugins import Segment
-
-_TYPICAL_SIZE = 512
 
 
 @dataclass(eq=False)
@@ -38,23 +37,19 @@ def own_view(value: Value, external: bool = False) -> View:
     return View(Buffer(math.prod(value.shape) * value.dtype.itemsize, value if external else None), 0, width(value))
 
 
-def assign_views(segment: Segment, takes_pitch: Callable[[Node], bool]) -> dict[Value, View]:
+def assign_views(segment: Segment) -> dict[Value, View]:
     """A view for each value, such that most reshapes, and slices and concats on the last axis, need no copy.
 
-    Such a node is free when its output's view already lies over its input's: see `coincide`. Only nodes for which
-    `takes_pitch` is true are given rows that lie apart.
+    Such a node is free when its output's view already lies over its input's: see `coincide`. Every kernel must
+    therefore take rows that lie apart.
     """
     views = {value: own_view(value, external=True) for value in (*segment.inputs, *segment.outputs)}
-    readers: dict[Value, list[Node]] = {}
-    for node in segment.nodes:
-        for value in node.operands:
-            readers.setdefault(value, []).append(node)
-            if value.constant is not None and value not in views:
-                views[value] = own_view(value, external=True)
+    readers = readers_among(segment.nodes)
+    views |= {value: own_view(value, external=True) for value in readers if value.constant is not None}
 
     def pitch_allowed(value: Value) -> bool:
         touching = [*readers.get(value, ()), *filter(None, [value.producer])]
-        return all(takes_pitch(node) or _is_view(node) for node in touching) and not any(map(_regroups, touching))
+        return not any(map(_regroups, touching))
 
     for node in reversed(segment.nodes):  # Producers write straight to where their value is wanted.
         (result, *_) = node.outputs
@@ -81,7 +76,7 @@ def _regroups(node: Node) -> bool:
 
 def _is_view(node: Node | None) -> bool:
     if node is not None and node.op == "slice":
-        return node.attrs["axis"] == node.outputs[0].rank - 1 and node.attrs.get("step", 1) == 1
+        return node.attrs["axis"] == node.outputs[0].rank - 1 and node.attrs["step"] == 1
     return node is not None and node.op == "reshape"
 
 
@@ -96,17 +91,6 @@ def _view_over_input(node: Node, source: View) -> View | None:
 def coincide(node: Node, views: dict[Value, View]) -> bool:
     """Whether a reshape or slice has nothing to do."""
     return _is_view(node) and _view_over_input(node, views[node.operands[0]]) == views[node.outputs[0]]
-
-
-def typical(size: Size) -> int:
-    """A plausible value of `size`, for choices that affect speed alone."""
-
-    def guess(symbol: dims.Symbol) -> int:
-        return symbol.hint or (
-            1 if dims.bare_symbols(symbol.source.shape[:1], symbol.source).get(symbol) == 0 else _TYPICAL_SIZE
-        )
-
-    return dims.substitute(size, guess)
 
 
 def pack(steps: Sequence[Iterable[Buffer]], alignment: int, start: Size = 0) -> tuple[dict[Buffer, Size], Size]:

@@ -1,5 +1,7 @@
 """Compiles one variant of a program for a backend."""
 
+import os
+
 from pdrt import analysis
 from pdrt.compiled.assumptions import Assumptions
 from pdrt.compiled.records import Variant
@@ -15,10 +17,11 @@ def compile_variant(program: Program, assumptions: Assumptions, backend: Backend
         passes=analysis.predictor_pipeline(_optional_passes(backend, settings)),
         use_gpu=not backend.on_host,
         options=settings.options,
+        backend=backend,
         assumptions=assumptions,
         debug_dir=settings.debug_dir,
     )
-    analysis.Analyzer().run(argument)
+    analysis.Analyzer(verify=os.environ.get("PDRT_VERIFY_PASSES") == "1").run(argument)
     with backend.new_session():
         executable = assemble(argument.graph, backend, timed=settings.profile is not None)
     return Variant(argument.assumptions, executable, argument.output_lod_levels, backend.precision_of(argument.graph))

@@ -30,7 +30,7 @@ class StageOrder:
 
 def schedule(graph: Graph, accepts: Callable[[Node], bool]) -> list[StageOrder]:
     """Run each node as early as it can, so that a small op between two compiled ones seldom splits their segment."""
-    ready: dict[Value, tuple[int, int]] = {}  # (stage, phase), where odd phases are compiled
+    ready: dict[Value, tuple[int, int]] = {}  # (stage, phase)
     phases: dict[tuple[int, int], list[tuple[Node, list[Value]]]] = {}
     stages = [StageOrder()]
     for node in graph.nodes:
@@ -42,13 +42,20 @@ def schedule(graph: Graph, accepts: Callable[[Node], bool]) -> list[StageOrder]:
         if node.op == "check":
             stages[stage].checks.append(node)
             continue
-        phase += phase % 2 != (not node.regions and accepts(node))
+        compiled = not node.regions and accepts(node)
+        if _is_compiled(phase) != compiled:
+            phase += 1
         phases.setdefault((stage, phase), []).append((node, values))
         ready.update(dict.fromkeys(node.outputs, (stage, phase)))
     for (stage, phase), members in sorted(phases.items()):
-        compiled = bool(phase % 2) and not all(node.op in _FREE_ON_ARRAYS for node, _ in members)
+        compiled = _is_compiled(phase) and not all(node.op in _FREE_ON_ARRAYS for node, _ in members)
         for part in [members] if compiled else [[member] for member in members]:
             made = {value for node, _ in part for value in node.outputs}
             reads = [value for _, values in part for value in values if value not in made]
             stages[stage].groups.append(Group([node for node, _ in part], compiled, list(dict.fromkeys(reads))))
     return stages
+
+
+def _is_compiled(phase: int) -> bool:
+    """The phases of a stage take turns."""
+    return phase % 2 == 1

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pdrt.compiled.records import Port, Signature
+from pdrt.formats.layer_ops import QUANTIZATION
 from pdrt.graph import Graph, Node, Value
 from pdrt.graph.copying import Copier
 
@@ -60,7 +61,7 @@ class Program:
 
     @property
     def is_quantized(self) -> bool:
-        return any("quantize" in node.op for node in self.graph.walk())
+        return any(node.op.removeprefix("pd_op.").removesuffix("_") in QUANTIZATION for node in self.graph.walk())
 
     def copy(self) -> "Program":
         """A program whose graph can be changed without changing this one's. The weights' arrays are shared."""

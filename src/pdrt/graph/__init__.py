@@ -1,5 +1,5 @@
 """One graph class for two vocabularies: Paddle's ops (the program graph) and pdrt's own (the core graph)."""
 
-from pdrt.graph.ir import Graph, Kind, Node, Value
+from pdrt.graph.ir import Graph, Kind, Node, Origin, Value
 
-__all__ = ["Graph", "Kind", "Node", "Value"]
+__all__ = ["Graph", "Kind", "Node", "Origin", "Value"]

@@ -15,6 +15,8 @@ Size: TypeAlias = Any
 """`int | Dim`. A call or a symbol may also stand for a float, which must then stay out of the arithmetic."""
 Shape: TypeAlias = tuple[Size, ...]
 
+_TYPICAL_SIZE = 512
+
 
 @dataclass(eq=False, slots=True)
 class Symbol:
@@ -286,6 +288,16 @@ def declared(size: Size) -> int | None:
     if any(symbol.hint is None for symbol in symbols_in(size)):
         return None
     return substitute(size, lambda symbol: symbol.hint)
+
+
+def typical(size: Size) -> int:
+    """A plausible value of `size`, for choices that affect speed alone."""
+
+    def guess(symbol: Symbol) -> int:
+        is_batch = bare_symbols(symbol.source.shape[:1], symbol.source).get(symbol) == 0
+        return symbol.hint or (1 if is_batch else _TYPICAL_SIZE)
+
+    return substitute(size, guess)
 
 
 def bare_symbols(sizes: Iterable[Size], source: Any) -> Mapping[Symbol, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -33,6 +33,8 @@ class Value:
     lod_level: int = 0
     contents: np.ndarray | None = None
     """Core graph: the elements as an object array of sizes, where they follow from shapes alone."""
+    levels: np.ndarray | None = None
+    """Core graph: the int8 levels of a quantised constant. It is these times one step, or one for each channel."""
     on_host: bool = False
     """Core graph, after placement: the value is in host memory although the backend has a device."""
     _producer: weakref.ref[Node] | None = field(default=None, init=False)
@@ -54,6 +56,30 @@ class Value:
         return f"<{self.name or 'value'} {self.dtype}{list(self.shape)}>"
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The Paddle op that a core node came from. It prints as messages name it."""
+
+    op: str = ""
+    output: str | None = None
+    """The name of its first output."""
+
+    @classmethod
+    def of(cls, node: Node) -> Origin:
+        return cls(node.op, node.outputs[0].name if node.outputs else None)
+
+    @property
+    def paddle_op(self) -> str:
+        """Its type, with no prefix for PIR."""
+        return self.op.removeprefix("pd_op.")
+
+    def __str__(self) -> str:
+        return self.op if self.output is None else f"{self.op} (making {self.output!r})"
+
+
+UNKNOWN_ORIGIN = Origin()
+
+
 @dataclass(eq=False, repr=False)
 class Node:
     """One op. An omitted optional input is None. Regions may use the values of the graphs around them."""
@@ -62,12 +88,12 @@ class Node:
     inputs: list[Value | None] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
+    """Core graph: every attribute of the op, those at their defaults included."""
     regions: list[Graph] = field(default_factory=list)
     input_slots: list[str] = field(default_factory=list)
     """ProgramDesc ops: the slot name of each input, so a slot with several variables repeats."""
     output_slots: list[str] = field(default_factory=list)
-    origin: str = ""
-    """Core graph: the Paddle op that this came from, as error messages name it."""
+    origin: Origin = UNKNOWN_ORIGIN
     source: Any = None
     """Program graph: the op as its file had it, so that it can be written back whole."""
     on_host: bool = False
@@ -103,6 +129,10 @@ class Graph:
             for region in node.regions:
                 yield from region.walk()
 
+    def readers(self) -> dict[Value, list[Node]]:
+        """The nodes of this graph that read each value, themselves or in their regions."""
+        return readers_among(self.nodes)
+
     def captures(self) -> list[Value]:
         """The values that this graph reads from the graphs around it, constants included."""
         defined = {*self.inputs, *(value for node in self.nodes for value in node.outputs)}
@@ -113,3 +143,11 @@ class Graph:
 def reads(node: Node) -> list[Value]:
     """Every value that must exist before `node` runs: its inputs and what its regions capture."""
     return node.operands + [value for region in node.regions for value in region.captures()]
+
+
+def readers_among(nodes: Iterable[Node]) -> dict[Value, list[Node]]:
+    readers: dict[Value, list[Node]] = {}
+    for node in nodes:
+        for value in reads(node):
+            readers.setdefault(value, []).append(node)
+    return readers

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pdrt.errors import ConfigError
 from pdrt.files.locate import ModelPath
+from pdrt.formats.layer_ops import with_families
 from pdrt.inference.arguments import integer, names
 from pdrt.inference.enums import Precision
 from pdrt.inference.fluid_tensor import PaddleTensor
@@ -172,8 +173,8 @@ class Choices:
                 return precision, frozenset()
             return precision if ops - self.float32_ops else "float32", ops - self.float32_ops
         if self.int8 or (self.quantizer is not None and program and program.is_quantized):
-            return "int8", self.int8_ops
-        return ("bfloat16", self.bfloat16_ops) if self.bfloat16 else ("float32", frozenset())
+            return "int8", with_families(self.int8_ops)
+        return ("bfloat16", with_families(self.bfloat16_ops)) if self.bfloat16 else ("float32", frozenset())
 
     def _quantized(self, program: Program, quantizer: QuantizerConfig) -> Program:
         if not quantizer.warmup_data:

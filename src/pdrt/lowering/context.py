@@ -10,7 +10,7 @@ from typing import Any
 from pdrt.errors import Error, InputError, ModelFormatError, UnsupportedError, unexpected
 from pdrt.formats import Program
 from pdrt.formats.program import is_in_place
-from pdrt.graph import Graph, Node, Value
+from pdrt.graph import Graph, Node, Origin, Value
 from pdrt.lowering.bfloat16 import stored
 from pdrt.lowering.control.flow import Flow, Variables
 from pdrt.lowering.lod.bindings import Binding, LoD, passed_on
@@ -120,10 +120,9 @@ class Context:
         for value in node.outputs:
             self.variables.pop(value.variable, None)
 
-    def resume(self, node: Node) -> str:
-        """What the builder emits next comes from `node`. Gives its name for messages."""
-        origin = f"{node.op} (making {node.outputs[0].name!r})" if node.outputs else node.op
-        self.builder.begin(origin)
+    def resume(self, node: Node) -> Origin:
+        """What the builder emits next comes from `node`."""
+        self.builder.begin(origin := Origin.of(node))
         return origin
 
     def _lower_node(self, node: Node, needed: Variables) -> None:

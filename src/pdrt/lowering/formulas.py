@@ -8,6 +8,7 @@ import numpy as np
 from pdrt.graph import Value
 from pdrt.ops.builder import Builder
 from pdrt.ops.operands import FLOAT, TENSOR, check_operand
+from pdrt.ops.quantization import just_under_half
 
 
 def as_float(b: Builder, x: Value) -> Value:
@@ -47,10 +48,8 @@ def magnitude(b: Builder, x: Value) -> Value:
 
 
 def round_half_away(b: Builder, x: Value) -> Value:
-    """Adds just under a half, since a whole half would carry the largest number below 0.5 up to 1."""
     check_operand("what is rounded", x, FLOAT)
-    almost_half = np.nextafter(x.dtype.type(0.5), x.dtype.type(0))
-    return b.trunc(b.add(x, b.copysign(almost_half, x)))
+    return b.trunc(b.add(x, b.copysign(just_under_half(x.dtype), x)))
 
 
 def power(b: Builder, x: Value, exponent: Value) -> Value:

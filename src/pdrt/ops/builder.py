@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,8 +14,11 @@ from pdrt.compiled.size_functions import broadcast_size, broadcast_together, nev
 from pdrt.errors import InputError
 from pdrt.graph import Graph, Node, Value, dims
 from pdrt.graph.dims import Dim, Shape, Size
+from pdrt.graph.ir import UNKNOWN_ORIGIN, Origin
 from pdrt.ops import symbolic
-from pdrt.ops.guessing import Guesser
+from pdrt.ops.calls import Calls
+from pdrt.ops.guessing import Guesser, is_guard
+from pdrt.ops.quantization import levels_after
 from pdrt.ops.registry import OPS, Type, collecting_requirements, equal
 
 MAX_NODES_PER_OP = 1 << 15
@@ -26,7 +28,7 @@ MAX_SYMBOLIC_ELEMENTS = 32
 MAX_SIZES_READ = 4096
 
 
-class Builder:
+class Builder(Calls):
     """Appends nodes to a graph. `b.name(*inputs, **attrs)` emits the core op `name` and gives its result or results.
 
     Elementwise ops take Python numbers and sizes as operands, and broadcast like NumPy.
@@ -34,7 +36,7 @@ class Builder:
 
     def __init__(self, graph: Graph, checked: bool = True) -> None:
         """`checked` is false for rewrites, whose inputs lowering has checked already."""
-        self.graph, self.origin, self._checked = graph, "", checked
+        self.graph, self.origin, self._checked = graph, UNKNOWN_ORIGIN, checked
         self.guesser = Guesser(graph)
         self._names = itertools.count()
         self._requirements: set[Any] = set()
@@ -42,13 +44,8 @@ class Builder:
         self.foldable = math.inf
         """How many more elements folding may make. Past that, ops on constants are computed in each run."""
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name not in OPS:
-            raise AttributeError(f"there is no core op {name!r}")
-        return functools.partial(self._elementwise if OPS[name].elementwise else self.emit, name)
-
-    def begin(self, origin: str) -> None:
-        """What follows comes from one Paddle op, which `origin` names."""
+    def begin(self, origin: Origin) -> None:
+        """What follows comes from one Paddle op."""
         self.origin, self._emitted = origin, 0
 
     @property
@@ -72,7 +69,7 @@ class Builder:
         self._emitted += 1
         if self._checked and self._emitted > MAX_NODES_PER_OP:
             raise InputError(f"it would become more than {MAX_NODES_PER_OP:,} ops")
-        attrs = {name: _frozen(attr) for name, attr in attrs.items()}
+        attrs = {name: _frozen(attr) for name, attr in (OPS[op].defaults | attrs).items()}
         with collecting_requirements() as requirements:
             types = OPS[op].rule(*inputs, **attrs)
         for holds, message, sizes in requirements:
@@ -84,7 +81,8 @@ class Builder:
         return outputs[0] if single else outputs
 
     def append(self, node: Node) -> Node:
-        node.origin = node.origin or self.origin
+        if node.origin is UNKNOWN_ORIGIN:
+            node.origin = self.origin
         self.graph.nodes.append(node)
         return node
 
@@ -106,7 +104,7 @@ class Builder:
     ) -> list[Value] | None:
         """The results of an op, if they follow from constants and sizes."""
         operands = [value for value in inputs if value is not None]
-        keeps_order = op in ("reshape", "broadcast_to", "slice", "cast") and attrs.get("step", 1) == 1
+        keeps_order = op in ("reshape", "broadcast_to", "cast") or (op == "slice" and attrs["step"] == 1)
         if keeps_order and types[0][:2] == (operands[0].dtype, operands[0].shape):
             return operands
         if any(value.constant is None and value.contents is None for value in operands):
@@ -126,7 +124,9 @@ class Builder:
         arrays = [np.asarray(each) for each in (results if isinstance(results, list) else [results])]
         sources: list[Any] = [value.constant for value in operands]
         self.foldable -= sum(a.size for a in arrays if not any(np.may_share_memory(a, each) for each in sources))
-        return [self.constant(each, name=name) for each in arrays]
+        constants = [self.constant(each, name=name) for each in arrays]
+        constants[0].levels = levels_after(op, operands, attrs, arrays[0])
+        return constants
 
     def _evaluate_sizes(self, op: str, operands: list[Value], attrs: dict[str, Any], type_: Type) -> list[Value] | None:
         if max(math.prod(each.shape) for each in (*operands, type_)) > MAX_SYMBOLIC_ELEMENTS:  # type: ignore[attr-defined]
@@ -167,15 +167,15 @@ class Builder:
     def require(self, holds: Size, message: str, *sizes: Any) -> None:
         """Refuse sizes for which `holds` is false; `message` is a format string."""
         if isinstance(holds, Dim):
-            self._check(holds, message=message, sizes=sizes)
+            self._check(holds, message, sizes)
         elif not holds:
             raise InputError(message.format(*sizes))
 
     def fail(self, message: str) -> None:
         """Refuse every run that gets here, but not the model. It waits for the guards, since it may rest on them."""
-        guards = [node.attrs["holds"] for node in self.graph.nodes if node.attrs.get("is_guard")]
+        guards = [node.attrs["holds"] for node in self.graph.nodes if is_guard(node)]
         holds = dims.apply(never, *guards)
-        self.append(Node("check", attrs={"holds": holds, "message": "{}", "sizes": (message,)}))
+        self._append_check(holds, "{}", (message,))
 
     def guess(self, holds: Size) -> bool:
         """Whether to build on `holds`, which is likely. What is built otherwise must serve any sizes."""
@@ -183,7 +183,7 @@ class Builder:
             return bool(holds)
         if holds in self._requirements:
             return True
-        answer, question = self.guesser.answer(holds, self.origin, likely=True, by_every_example=True)
+        answer, question = self.guesser.answer(holds, str(self.origin), likely=True, by_every_example=True)
         if answer:
             self._check(holds, is_guard=True, question=question)
         return answer
@@ -194,14 +194,18 @@ class Builder:
             return bool(holds)
         if holds in self._requirements or (opposite := equal(holds, False)) in self._requirements:
             return holds in self._requirements
-        answer, question = self.guesser.answer(holds, self.origin, likely, by_every_example=False)
+        answer, question = self.guesser.answer(holds, str(self.origin), likely, by_every_example=False)
         self._check(holds if answer else opposite, is_guard=True, question=question)
         return answer
 
-    def _check(self, holds: Size, **attrs: Any) -> None:
+    def _check(self, holds: Size, message: str = "", sizes: tuple[Any, ...] = (), **attrs: Any) -> None:
         if self._checked and holds not in self._requirements:
             self._requirements.add(holds)
-            self.append(Node("check", attrs={"holds": holds, "message": "", "sizes": ()} | attrs))
+            self._append_check(holds, message, sizes, **attrs)
+
+    def _append_check(self, holds: Size, message: str, sizes: tuple[Any, ...], **attrs: Any) -> None:
+        attrs |= {"holds": holds, "message": message, "sizes": sizes}
+        self.append(Node("check", attrs=OPS["check"].defaults | attrs))
 
     def broadcast(self, *values: Value, keep: int = 0) -> list[Value]:
         """`values` with one rank, and with sizes that are equal or a literal 1, but for the last `keep` axes."""
@@ -243,7 +247,7 @@ class Builder:
         value = self.reshape(value, shape=tuple(1 if new == 1 else old for old, new in zip(value.shape, shape)))
         return self.broadcast_to(value, shape=shape) if value.shape != shape else value
 
-    def _elementwise(self, op: str, /, *operands: Any, **attrs: Any) -> Value:
+    def emit_elementwise(self, op: str, /, *operands: Any, **attrs: Any) -> Value:
         typed = [each for each in operands[op == "where" :] if isinstance(each, Value)]
         values = [each if isinstance(each, Value) else self.scalar(each, typed[0].dtype) for each in operands]
         return self.emit(op, *self.broadcast(*values), **attrs)

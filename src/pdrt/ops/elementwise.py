@@ -26,13 +26,14 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     return tuple(next((size for size in choices if isinstance(size, int)), choices[0]) for choices in sizes)
 
 
-def _arithmetic(*values: Value) -> Type:
+def arithmetic(*values: Value) -> Type:
+    """The shape rule of ops whose operands and result have one dtype."""
     require_same_dtype(*values)
     return Type(values[0].dtype, broadcast_shape(*(value.shape for value in values)))
 
 
 def _predicate(*values: Value) -> Type:
-    return Type(np.bool_, _arithmetic(*values).shape)
+    return Type(np.bool_, arithmetic(*values).shape)
 
 
 def _as_in_numpy(function: str) -> Callable[..., Array]:
@@ -63,23 +64,23 @@ _CLASSES = {
 _TAKES = {name: operands for operands, names in _CLASSES.items() for name in names.split()}
 
 for _name in (*_RENAMED, *_ARITHMETIC, *_PREDICATES):
-    _rule = _predicate if _name in _PREDICATES else _arithmetic
+    _rule = _predicate if _name in _PREDICATES else arithmetic
     op(_rule, _name, (_TAKES.get(_name, TENSOR),), elementwise=True)(_as_in_numpy(_RENAMED.get(_name, _name)))
 
 
-@op(_arithmetic, elementwise=True)
+@op(arithmetic, elementwise=True)
 def larger(xp: Namespace, a: Array, b: Array) -> Array:
     """`a` if `a > b`, else `b`. So a NaN passes through `b` only, while `maximum` passes both."""
     return xp.where(a > b, a, b)
 
 
-@op(_arithmetic, elementwise=True)
+@op(arithmetic, elementwise=True)
 def smaller(xp: Namespace, a: Array, b: Array) -> Array:
     """`a` if `a < b`, else `b`."""
     return xp.where(a < b, a, b)
 
 
-@op(_arithmetic, takes=(INEXACT,), elementwise=True)
+@op(arithmetic, takes=(INEXACT,), elementwise=True)
 def sigmoid(xp: Namespace, x: Array) -> Array:
     return 1 / (1 + xp.exp(-x))
 
@@ -92,7 +93,7 @@ def erfc_coefficients(degree: int) -> tuple[float, ...]:
     return tuple(np.linalg.solve(np.vander(points), targets).tolist())
 
 
-@op(_arithmetic, takes=(FLOAT,), elementwise=True)
+@op(arithmetic, takes=(FLOAT,), elementwise=True)
 def erf(xp: Namespace, x: Array) -> Array:
     """NumPy has no erf. Computed in float64, since 1 - erfc cancels near zero."""
     size = xp.minimum(xp.abs(x.astype(np.float64)), 6.0)

@@ -1,6 +1,6 @@
 """Chains of elementwise ops as data, so that each backend can evaluate or print them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from pdrt.graph import Value
@@ -11,6 +11,10 @@ T = TypeVar("T")
 
 COSTLY = frozenset({"exp", "log", "sigmoid", "tanh", "erf", "sqrt"})
 """Elementwise ops that take some ten times as long as an addition."""
+
+_STEP_FUNCTIONS = frozenset({"round_even", "floor", "ceil", "trunc", "sign"})
+_FLOATS = ("float32", "uint16")
+"""The second holds bfloat16."""
 
 
 class Instruction(NamedTuple):
@@ -35,6 +39,16 @@ def interpret(expression: Expression, operands: Sequence[T], step: Callable[[Ins
         registers = {register: held for register, held in registers.items() if last_read.get(register, -1) > index}
         registers[len(operands) + index] = result
     return result
+
+
+def expression_in(attrs: Mapping[str, Any]) -> Expression:
+    """Of a `pointwise` node, or the epilogue of a layer or of attention. Empty for other ops."""
+    return attrs.get("expression") or attrs.get("epilogue", ())
+
+
+def is_discontinuous(expression: Expression) -> bool:
+    """Whether a rounding error in an operand can change the result by a whole step."""
+    return any(each.op in _STEP_FUNCTIONS or each.dtype not in _FLOATS for each in expression)
 
 
 def _pointwise(*operands: Value, expression: Expression) -> Type:

@@ -56,5 +56,9 @@ class Guesser:
         return dims.substitute(holds, lambda symbol: known.get(symbol, symbol.size))
 
 
+def is_guard(node: Node) -> bool:
+    return node.op == "check" and node.attrs["is_guard"]
+
+
 def _guards_inputs(node: Node) -> bool:
-    return node.op == "check" and node.attrs.get("is_guard", False) and node.attrs["question"] is None
+    return is_guard(node) and node.attrs["question"] is None

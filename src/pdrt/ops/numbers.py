@@ -9,7 +9,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.layout import require_sizes
-from pdrt.ops.narrow import to_bfloat16
+from pdrt.ops.low_precision import to_bfloat16
 from pdrt.ops.operands import COMPLEX, FLOAT, INEXACT, INTEGER, REAL
 from pdrt.ops.registry import Array, Namespace, Type, op, require_same_dtype, same_type
 

@@ -1,5 +1,6 @@
 """What a core op is: a name, a shape rule and one kernel against an array namespace."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -43,6 +44,16 @@ class OpDef:
     random: bool = False
     """Gives new values on each run, so it is never folded or merged."""
     elementwise: bool = False
+
+    @functools.cached_property
+    def defaults(self) -> dict[str, Any]:
+        """Of the attributes that have one."""
+        keywords = getattr(self.kernel, "__kwdefaults__", None) or {}
+        return {name: default for name, default in keywords.items() if not callable(default)}
+
+    def without_defaults(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        """What a kernel is called with."""
+        return {name: attr for name, attr in attrs.items() if name not in self.defaults or attr != self.defaults[name]}
 
 
 OPS: dict[str, OpDef] = {}

@@ -52,7 +52,7 @@ def pool(
     window: Ints,
     strides: Ints,
     pads: Pads,
-    counts_padding: bool = False,
+    counts_padding: bool,
 ) -> Array:
     """`kind` is max or mean. A window may run past the padding; a mean never counts that part.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
@@ -11,6 +12,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from pdrt.graph import Graph, Node, Value
+    from pdrt.ops.layers import Layer
     from pdrt.ops.registry import Array, Namespace
 
 
@@ -131,6 +133,10 @@ class Backend:
     def passes(self, default: list[str]) -> list[str]:
         """The names of the passes to run when optimisation is on."""
         return default
+
+    def cost(self, layer: Layer, precision: str) -> float:
+        """The time that a float32 layer would take in `precision`, in any one unit; infinite with no such kernel."""
+        return 1 if precision == "float32" else math.inf
 
     def precision_of(self, graph: Graph) -> str:
         """The precision to report, for a model that the passes have made into `graph`."""

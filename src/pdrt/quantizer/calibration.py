@@ -7,7 +7,7 @@ import numpy as np
 
 from pdrt.formats import Program
 from pdrt.graph import Value
-from pdrt.quantizer.layers import Layer
+from pdrt.quantizer.layers import PaddleLayer
 from pdrt.quantizer.samples import Feed, Probe
 
 _PIXELS_KEPT = 4096
@@ -16,7 +16,7 @@ Source = tuple[Value, int]
 """A tensor and its channel axis. The layers that read one share its 8-bit form."""
 
 
-def source_of(layer: Layer) -> Source:
+def source_of(layer: PaddleLayer) -> Source:
     return layer.x, layer.channel_axis
 
 
@@ -62,8 +62,8 @@ class Statistics:
 
 
 def calibrate(
-    program: Program, layers: Sequence[Layer], feeds: Iterable[Feed], runs: int, threads: int | None
-) -> dict[Layer, Statistics]:
+    program: Program, layers: Sequence[PaddleLayer], feeds: Iterable[Feed], runs: int, threads: int | None
+) -> dict[PaddleLayer, Statistics]:
     """Statistics for each layer that met finite inputs of the form that it expects."""
     # With the outputs, so that samples which the model cannot take are refused.
     probe = Probe(program, [*(layer.x for layer in layers), *program.graph.outputs], "float32", threads)

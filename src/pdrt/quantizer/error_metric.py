@@ -11,13 +11,13 @@ import numpy as np
 
 from pdrt.graph import Graph, Node, Value
 from pdrt.graph.ir import reads
-from pdrt.quantizer.layers import Layer, op_type
+from pdrt.quantizer.layers import PaddleLayer, op_type
 
 _SIZE_OPS = {"shape", "shape64", "size", "numel", "fill_constant_batch_size_like", "full_batch_size_like"}
 _SELECTING = re.compile("nms|proposals|masked_select")
 
 
-def find_judged(graph: Graph, layers: Sequence[Layer]) -> tuple[list[Layer], list[Value]]:
+def find_judged(graph: Graph, layers: Sequence[PaddleLayer]) -> tuple[list[PaddleLayer], list[Value]]:
     """The layers whose effect can be measured, and the tensors to measure it on."""
     used = {*graph.outputs, *(value for node in graph.nodes for value in reads(node))}
     layer_nodes = {layer.node for layer in layers}

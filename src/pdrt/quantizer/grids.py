@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdrt.quantizer.calibration import Statistics
-from pdrt.quantizer.layers import Layer
+from pdrt.quantizer.layers import PaddleLayer
 
 TOP = 127
 _TINY = 1e-12
@@ -37,7 +37,7 @@ class WeightGrid(NamedTuple):
     bias: np.ndarray
 
 
-def fit_input(seen: Statistics, readers: Sequence[Layer]) -> InputGrid:
+def fit_input(seen: Statistics, readers: Sequence[PaddleLayer]) -> InputGrid:
     """A channel with a fine step has small weights, which round badly. This finds the balance with the least error."""
     low, high = seen.ranges()
     # Padding is zeros on the grid, so a padded layer's input cannot be shifted.
@@ -60,7 +60,7 @@ def fit_input(seen: Statistics, readers: Sequence[Layer]) -> InputGrid:
     return InputGrid(steps, np.rint(-centres / steps))  # whole offsets keep zero exact
 
 
-def fit_weights(seen: Statistics, layer: Layer, grid: InputGrid) -> WeightGrid:
+def fit_weights(seen: Statistics, layer: PaddleLayer, grid: InputGrid) -> WeightGrid:
     """The bias makes the layer's mean result what it was."""
     pixels, weights = seen.pixels, layer.weights * grid.steps[:, None]
     peaks = np.maximum(np.abs(weights).max((1, 2)), _TINY)

@@ -12,7 +12,7 @@ from pdrt.graph import Graph, Node, Value
 from pdrt.passes.program.effects import mutates
 from pdrt.quantizer.calibration import Source, source_of
 from pdrt.quantizer.grids import TOP, InputGrid, WeightGrid
-from pdrt.quantizer.layers import Layer
+from pdrt.quantizer.layers import PaddleLayer
 
 _PIR_NAMES = {"elementwise_add": "add", "elementwise_sub": "subtract", "elementwise_mul": "multiply"}
 
@@ -22,7 +22,7 @@ class Fit(NamedTuple):
     weights: WeightGrid
 
 
-def with_int8_layers(program: Program, fits: Mapping[Layer, Fit], switched: bool = False) -> Program:
+def with_int8_layers(program: Program, fits: Mapping[PaddleLayer, Fit], switched: bool = False) -> Program:
     """A program that shares its other nodes with `program`.
 
     If `switched`, each layer keeps its float32 form too, and a further input of 0 or 1 chooses between them.
@@ -51,7 +51,7 @@ class _Writer:
         if mutates(node):
             self._rounded.clear()
 
-    def layer(self, layer: Layer, fit: Fit, switch: Value | None) -> None:
+    def layer(self, layer: PaddleLayer, fit: Fit, switch: Value | None) -> None:
         if source_of(layer) not in self._rounded:
             self._rounded[source_of(layer)] = self._input(layer, fit.inputs)
         y = self._again(layer, self._rounded[source_of(layer)], self._weights(layer, fit.weights))
@@ -73,10 +73,10 @@ class _Writer:
         array = np.ascontiguousarray(array, dtype)
         return replace(self.value(Value(dtype=array.dtype, shape=array.shape), role), constant=array)
 
-    def _by_channel(self, layer: Layer, vector: np.ndarray, role: str) -> Value:
+    def _by_channel(self, layer: PaddleLayer, vector: np.ndarray, role: str) -> Value:
         return self._constant(vector.reshape(-1, *[1] * (-1 - layer.channel_axis)), role)
 
-    def _input(self, layer: Layer, grid: InputGrid) -> Value:
+    def _input(self, layer: PaddleLayer, grid: InputGrid) -> Value:
         x = self._binary("elementwise_mul", layer.x, self._by_channel(layer, 1 / grid.steps, "gain"))
         if grid.offsets.any():
             x = self._binary("elementwise_add", x, self._by_channel(layer, grid.offsets, "offset"))
@@ -84,7 +84,7 @@ class _Writer:
             x = self._linear(name, x, np.array([TOP]), -1)
         return x
 
-    def _weights(self, layer: Layer, grid: WeightGrid) -> Value:
+    def _weights(self, layer: PaddleLayer, grid: WeightGrid) -> Value:
         levels = (grid.levels.swapaxes(0, 1) if layer.output_axis else grid.levels).reshape(layer.w.shape)
         stored = self._constant(levels, "weight", np.int8)
         if not self._is_pir:
@@ -94,7 +94,7 @@ class _Writer:
         whole = self._emit("cast", {"X": stored}, layer.w, dtype="float32")
         return self._binary("elementwise_mul", whole, self._constant(steps, "scale"))
 
-    def _again(self, layer: Layer, x: Value, w: Value) -> Value:
+    def _again(self, layer: PaddleLayer, x: Value, w: Value) -> Value:
         node = layer.node
         inputs = [x if value is layer.x else w if value is layer.w else value for value in node.inputs]
         attrs = node.attrs | ({"activation_type": ""} if "activation_type" in node.attrs else {})

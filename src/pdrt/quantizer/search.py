@@ -15,8 +15,9 @@ from pdrt.graph import Value
 from pdrt.model import LoDTensor
 from pdrt.quantizer.calibration import Source, Statistics, calibrate, source_of
 from pdrt.quantizer.error_metric import find_judged, relative_error
+from pdrt.quantizer.gains import estimate
 from pdrt.quantizer.grids import fit_input, fit_weights
-from pdrt.quantizer.layers import Layer, find_layers
+from pdrt.quantizer.layers import PaddleLayer, find_layers
 from pdrt.quantizer.rewriting import Fit, with_int8_layers
 from pdrt.quantizer.samples import Feed, Probe, hold_out
 
@@ -30,7 +31,7 @@ Progress = Callable[[Collection[Any], str], Iterable[Any]]
 
 
 class Effect(NamedTuple):
-    layer: Layer
+    layer: PaddleLayer
     error: float
     """With this layer alone in int8."""
     gain: float
@@ -68,14 +69,16 @@ def quantize(
     layers, judged = find_judged(program.graph, find_layers(program.graph.nodes, op_types))
     # Scales flatter the samples that they were fitted to, so errors are measured on others if there are enough.
     feeds, unseen = hold_out(feeds, _TRIED_EVERY) if len(feeds) >= _TRIED_EVERY else (feeds, feeds)
-    seen = calibrate(program, layers, progress(feeds, "Calibrating"), len(feeds), threads) if layers and judged else {}
-    pixels = {layer: each.count / len(feeds) for layer, each in seen.items()}
-    gains = {layer: gain for layer in seen if (gain := layer.gain(pixels[layer]))}
+    Probe(program, program.graph.outputs, "float32", threads)(feeds[0])  # refuses samples of the wrong form
+    estimates = estimate(program, layers, feeds) if judged else {}
+    layers = [layer for layer in layers if layer in estimates and estimates[layer].gain]
+    seen = calibrate(program, layers, progress(feeds, "Calibrating"), len(feeds), threads) if layers else {}
+    gains = {layer: estimates[layer].gain for layer in seen}
     if not gains:
         return Quantization(program, program, [], 0, judged)
-    fits = _fit({layer: seen[layer] for layer in gains}, progress)
+    fits = _fit(seen, progress)
     trial = _Trial(program, fits, judged, unseen, threads)
-    affordable = _PRODUCTS_PER_STAGE / sum(layer.products(count) for layer, count in pixels.items())
+    affordable = _PRODUCTS_PER_STAGE / sum(each.products for each in estimates.values())
 
     errors = {layer: trial.error([layer], affordable / len(fits)) for layer in progress(fits, "Measuring layers")}
     # Squared errors roughly add up, so the best bargains go first.
@@ -112,11 +115,11 @@ def _check(program: Program, feeds: Sequence[Feed], budget: float) -> None:
                 raise InputError(f"A sample of the input {name!r} holds NaN or infinity. Leave that sample out.")
 
 
-def _fit(seen: Mapping[Layer, Statistics], progress: Progress) -> dict[Layer, Fit]:
-    readers: dict[Source, list[Layer]] = defaultdict(list)
+def _fit(seen: Mapping[PaddleLayer, Statistics], progress: Progress) -> dict[PaddleLayer, Fit]:
+    readers: dict[Source, list[PaddleLayer]] = defaultdict(list)
     for layer in seen:
         readers[source_of(layer)].append(layer)
-    fits: dict[Layer, Fit] = {}
+    fits: dict[PaddleLayer, Fit] = {}
     for layers in progress(readers.values(), "Fitting scales"):
         grid = fit_input(seen[layers[0]], layers)
         fits |= {layer: Fit(grid, fit_weights(seen[layer], layer, grid)) for layer in layers}
@@ -127,7 +130,12 @@ class _Trial:
     """One compiled twin of the model that runs any set of the layers in int8."""
 
     def __init__(
-        self, program: Program, fits: dict[Layer, Fit], judged: list[Value], feeds: Sequence[Feed], threads: int | None
+        self,
+        program: Program,
+        fits: dict[PaddleLayer, Fit],
+        judged: list[Value],
+        feeds: Sequence[Feed],
+        threads: int | None,
     ) -> None:
         twin = with_int8_layers(program, fits, switched=True)
         self._switches = dict(zip(fits, twin.input_names[len(program.input_names) :]))
@@ -135,11 +143,11 @@ class _Trial:
         self._feeds = [feeds[index] for index in np.random.default_rng(0).permutation(len(feeds))]
         self._exact: list[Sequence[np.ndarray]] = []
 
-    def error(self, layers: Collection[Layer], samples: float) -> float:
+    def error(self, layers: Collection[PaddleLayer], samples: float) -> float:
         feeds = self._feeds[: math.ceil(samples)]
         self._exact += [self._run(feed, ()) for feed in feeds[len(self._exact) :]]
         return relative_error((self._run(feed, layers), exact) for feed, exact in zip(feeds, self._exact))
 
-    def _run(self, feed: Feed, layers: Collection[Layer]) -> Sequence[np.ndarray]:
+    def _run(self, feed: Feed, layers: Collection[PaddleLayer]) -> Sequence[np.ndarray]:
         switches = {name: np.array(layer in layers, np.float32) for layer, name in self._switches.items()}
         return self._probe({**feed, **switches})

@@ -8,7 +8,8 @@ from pdrt.errors import InputError
 from pdrt.graph import Graph
 from pdrt.ops.registry import Array
 from pdrt.plugins import Backend, Options
-from pdrt_backends.cupy import ATTENTION_PASS, toolchain
+from pdrt.plugins.pass_names import ATTENTION_PASS
+from pdrt_backends.cupy import toolchain
 from pdrt_backends.cupy.compiler import GpuCompiler
 from pdrt_backends.cupy.device import open_device, refuse_after_fork
 from pdrt_backends.cupy.memory import ModelMemory

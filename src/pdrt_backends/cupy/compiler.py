@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from pdrt.compiler.buffers import Buffer, typical
+from pdrt.compiler.buffers import Buffer
+from pdrt.compiler.operands import Operand, row_strides
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape
+from pdrt.graph.dims import Shape, typical
 from pdrt.ops import OPS
 from pdrt.ops.layout import replaced
+from pdrt.passes.core.precision import is_chosen
 from pdrt.plugins import Options, Segment
 from pdrt_backends.cupy import kernels
 from pdrt_backends.cupy.kernels.code import Code
-from pdrt_backends.cupy.kernels.operands import Operand, row_strides
 from pdrt_backends.cupy.kernels.products import TIERS
 from pdrt_backends.cupy.layout import Layout
 from pdrt_backends.cupy.library import Library
@@ -45,7 +46,7 @@ class GpuCompiler:
         self._library = Library(cupy, options.device_id)
 
     def accepts(self, node: Node) -> bool:
-        return kernels.supports(node)
+        return kernels.writer_of(node) is not None
 
     def compile(self, segment: Segment) -> GpuSegment:
         layout = Layout(segment, self.precision_of, functools.partial(upload, self._cupy))
@@ -54,9 +55,8 @@ class GpuCompiler:
         return GpuSegment(self._cupy, self._library, steps, inputs, outputs)
 
     def precision_of(self, node: Node) -> str:
-        paddle_op = node.origin.partition(" ")[0].removeprefix("pd_op.")
-        chosen = not self._low_precision_ops or paddle_op in self._low_precision_ops
-        return self.precision if chosen and node.op in kernels.PRODUCTS else "float32"
+        is_lowered = node.op in kernels.PRODUCTS and is_chosen(node, self._low_precision_ops)
+        return self.precision if is_lowered else "float32"
 
     def _steps(self, node: Node, layout: Layout) -> Iterator[Step]:
         if node.op in kernels.MOVES:
@@ -72,10 +72,11 @@ class GpuCompiler:
         yield self._step(node, node.op, out, inputs, attrs)
 
     def _step(self, node: Node, op: str, out: Operand, inputs: list[Operand | None], attrs: dict[str, Any]) -> Step:
-        precision, variants = self.precision_of(node), {}
+        precision, write, variants = self.precision_of(node), kernels.writer_of(node), {}
+        assert write is not None
         for tier in range(TIERS if op in ("conv", "matmul") else 1):
             code = Code(precision, tier)
-            kernels.WRITERS[op](code, out, *inputs, **attrs)
+            write(code, out, *inputs, **attrs)
             kernel = code.finish(f"pdrt_{node.op}")
             variants[kernel] = Variant(kernel, code.programs, tuple(code.arguments))
-        return Step(OPS[op], node.origin or node.op, precision, out, inputs, attrs, list(variants.values()))
+        return Step(OPS[op], str(node.origin) or node.op, precision, out, inputs, attrs, list(variants.values()))

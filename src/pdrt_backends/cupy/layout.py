@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from pdrt.compiler.buffers import Buffer, assign_views, coincide, width
+from pdrt.compiler.operands import STRIDED_OPS, Operand, row_strides
 from pdrt.graph import Node, Value
+from pdrt.graph.ir import readers_among
+from pdrt.ops.layers import LAYERS, Layer
 from pdrt.ops.registry import Array
 from pdrt.plugins import Segment
 from pdrt_backends.cupy.kernels import PRODUCTS
-from pdrt_backends.cupy.kernels.operands import Operand, Weights, row_strides
-from pdrt_backends.cupy.kernels.products import is_depthwise
+from pdrt_backends.cupy.kernels.weights import Weights
 
 _HALF = np.dtype(np.float16)
 
@@ -23,13 +25,13 @@ def _keeps_sizes(node: Node) -> bool:
 
 
 def _changes_only_strides(node: Node) -> bool:
-    return node.op in ("transpose", "slice", "broadcast_to") or (node.op == "reshape" and _keeps_sizes(node))
+    return node.op in STRIDED_OPS or (node.op == "reshape" and _keeps_sizes(node))
 
 
 def _gathers(node: Node) -> bool:
     """Whether the node reads strided operands about as fast as a copy would."""
     batched = node.op == "matmul" and node.operands[1].rank > 2
-    return batched or node.op in ("attention", "pointwise", "transpose", "slice", "broadcast_to", "reshape")
+    return batched or node.op in ("attention", "pointwise", "reshape", *STRIDED_OPS)
 
 
 def _rounded_to_tf32(array: np.ndarray) -> np.ndarray:
@@ -42,7 +44,7 @@ class Layout:
         self, segment: Segment, precision_of: Callable[[Node], str], upload: Callable[[np.ndarray], Array]
     ) -> None:
         self._precision_of, self._upload = precision_of, upload
-        self._views = assign_views(segment, takes_pitch=lambda node: True)
+        self._views = assign_views(segment)
         self._weights: dict[tuple[Value, str | None], Operand] = {}
         self._unwritten: dict[Value, Node] = {}
         """Values that are only strides over their producer's input."""
@@ -58,10 +60,7 @@ class Layout:
             view.buffer.value = None  # A graph replays fixed addresses, so inputs and outputs are in the arena too.
 
     def _find_free_moves(self, segment: Segment) -> None:
-        readers: dict[Value, list[Node]] = {}
-        for node in segment.nodes:
-            for value in node.operands:
-                readers.setdefault(value, []).append(node)
+        readers = readers_among(segment.nodes)
         for node in segment.nodes:
             (result,) = node.outputs
             if result in segment.outputs or result not in readers:
@@ -100,15 +99,8 @@ class Layout:
 
     def moved(self, node: Node) -> Operand:
         """The result of a node that changes only strides, lying over its input."""
-        source, attrs = self[node.operands[0]], node.attrs
-        match node.op:
-            case "transpose":
-                return source.permuted(attrs["order"])
-            case "slice":
-                return source.sliced(**attrs)
-            case "broadcast_to":
-                return source.broadcast_to(attrs["shape"])
-        return source.with_unit_axes(attrs["shape"])
+        source = self[node.operands[0]]
+        return source.through(node) if node.op in STRIDED_OPS else source.with_unit_axes(node.attrs["shape"])
 
     def copies(self, node: Node) -> list[tuple[Operand, Operand]]:
         """The targets and sources that a node in `MOVES` has to copy."""
@@ -132,9 +124,7 @@ class Layout:
 
     def inputs(self, node: Node) -> list[Operand | None]:
         def operand(position: int, value: Value) -> Operand:
-            dense = node.op == "matmul" or (
-                node.op == "conv" and not is_depthwise(node.operands[1].shape, node.attrs["groups"])
-            )
+            dense = node.op in LAYERS and not Layer(node).is_depthwise
             if dense and position == 1 and value.constant is not None:
                 return self._constant(value, self._precision_of(node))
             return self[value]

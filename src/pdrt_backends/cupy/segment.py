@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from pdrt.compiler.buffers import pack
+from pdrt.compiler.operands import Operand
 from pdrt.graph.dims import Size
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.maps import BAD_INDEX
-from pdrt_backends.cupy.kernels.operands import Operand, Weights
+from pdrt_backends.cupy.kernels.weights import Weights
 from pdrt_backends.cupy.library import Library
 from pdrt_backends.cupy.session import GpuSession
 from pdrt_backends.cupy.steps import Launch, Place, Step, array_at

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.ops.fused import expression_in, is_discontinuous
 from pdrt.ops.registry import Array
-from pdrt_backends.cupy.kernels.expressions import has_jumps
-from pdrt_backends.cupy.kernels.operands import Weights
+from pdrt_backends.cupy.kernels.weights import Weights
 from pdrt_backends.cupy.steps import Launch
 from pdrt_backends.cupy.transfers import upload
 
@@ -47,5 +47,5 @@ def agrees_with_twin(cupy: Any, launch: Launch, arena: Array, run: Callable[[Lau
     exact = step.precision == "float32" and got.dtype == np.float32
     tolerance = _FLOAT32_TOLERANCE if exact else _LOW_PRECISION_TOLERANCE
     same = _close(cupy, got, want, tolerance) if got.dtype.kind == "f" else got == want
-    jumps = has_jumps(step.attrs.get("expression") or step.attrs.get("epilogue", ()))
+    jumps = is_discontinuous(expression_in(step.attrs))
     return int((~same).sum()) <= _SHARE_AT_JUMPS * jumps * got.size

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.compiler.operands import Operand
 from pdrt.errors import InputError
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops import OpDef
 from pdrt.ops.elementwise import widened
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.code import Kernel
-from pdrt_backends.cupy.kernels.operands import Operand, Weights
+from pdrt_backends.cupy.kernels.weights import Weights
 
 Place = tuple[int, Shape, Shape]
 """An operand for one shape: its byte offset in the arena or in its weights, its shape and its strides."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdrt.plugins import Backend, Compiler, Options, Peaks, RunnableSegment, Session
+from pdrt.plugins.pass_names import FUSE_PASS, LOW_PRECISION_PASS
 from pdrt_backends.numpy.native.arena import ArenaSession
 from pdrt_backends.numpy.native.layout import MAX_THREADS
 from pdrt_backends.numpy.native.loader import why_memory_cannot_execute
@@ -21,6 +22,7 @@ from pdrt_backends.numpy.threads import blas_limit, usable_cores
 
 if TYPE_CHECKING:
     from pdrt.graph import Graph
+    from pdrt.ops.layers import Layer
 
 _SUPPRESSING_OPS = ("multiclass_nms", "nms", "proposals")
 
@@ -53,13 +55,18 @@ class NumpyBackend(Backend):
     def passes(self, default: list[str]) -> list[str]:
         if self.precision == "float32":
             return default
-        at = default.index("fuse_elementwise_pass")
-        return [*default[:at], f"cpu_{self.precision}_pass", *default[at:]]
+        at = default.index(FUSE_PASS)
+        return [*default[:at], LOW_PRECISION_PASS, *default[at:]]
+
+    def cost(self, layer: Layer, precision: str) -> float:
+        from pdrt_backends.numpy.jit.cost import cycles
+
+        return cycles(host(), layer, precision)
 
     def precision_of(self, graph: Graph) -> str:
-        return (
-            self.precision if any(node.op in ("narrow_conv", "narrow_matmul") for node in graph.walk()) else "float32"
-        )
+        from pdrt.ops.layers import LOW_PRECISION_LAYERS
+
+        return self.precision if any(node.op in LOW_PRECISION_LAYERS.values() for node in graph.walk()) else "float32"
 
     def save_segments(self, compiled: Sequence[Any]) -> Sequence[Any]:
         if self.target is None:

@@ -14,7 +14,11 @@ _MOST_ROWS = 8
 _LONGEST_ROW = 56
 _SHORT_NAME = 10
 _SMALL_CONSTANT = 6
-_HEAVY_OPS = ("conv", "matmul", "attention", "lstm", "gru", "rnn")
+_HEAVY_OPS = {
+    *("conv", "conv_transpose", "low_precision_conv", "low_precision_matmul", "attention", "simple_rnn"),
+    *("conv2d", "conv3d", "depthwise_conv2d", "conv2d_transpose", "conv3d_transpose", "depthwise_conv2d_transpose"),
+    *("fc", "matmul", "matmul_v2", "matmul_with_flatten", "lstm", "gru", "rnn"),
+}
 _COPY_OPS = ("to_host", "to_device")
 _LITERAL_ATTRS = {"pd_op.full": "value", "pd_op.full_int_array": "value", "from_sizes": "elements"}
 """Ops that only spell out a few numbers, which are shown in the ops that read them."""
@@ -178,7 +182,7 @@ class _Drawing:
         results = self._shown_results(node)
         if self.view.device != HOST and results and all(self.view.device_of(value) == HOST for value in results):
             return _ON_HOST
-        is_heavy = any(word in node.op for word in _HEAVY_OPS) or node.op in ("fc", "pd_op.fc")
+        is_heavy = node.op.removeprefix("pd_op.") in _HEAVY_OPS
         is_heavy |= node.op == "mul" and bool(node.input_slots)  # Paddle's is a matrix product; the core op is not.
         return _HEAVY if is_heavy else _PLAIN
 
@@ -188,7 +192,7 @@ class _Drawing:
         view, attrs = self.view, self.view.attributes(node)
         notes = [f"{name} {attrs[name]}" for name in _SHOWN_ATTRS if attrs.get(name, "1") not in _USUAL]
         notes += self._folded(node.input_slots, node.inputs if inputs is None else inputs)
-        tooltip = [node.op, *([f"from {node.origin}"] if node.origin else [])]
+        tooltip = [node.op, *([f"from {node.origin}"] if node.origin.op else [])]
         tooltip += [f"{name} = {text}" for name, text in attrs.items()]
         tooltip += [f"weight {view.names[value]}" for value in node.operands if value.constant is not None]
         return self._box(box, node.op, notes, results, fill, tooltip)

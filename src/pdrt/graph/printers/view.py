@@ -70,7 +70,8 @@ class GraphView:
         return f"array of {tensor}" if value.kind == "array" else tensor
 
     def attributes(self, node: Node) -> dict[str, str]:
-        return {name: self.brief(value) for name, value in node.attrs.items()}
+        shown = {name: value for name, value in node.attrs.items() if name != "epilogue" or value}
+        return {name: self.brief(value) for name, value in shown.items()}
 
     def brief(self, item: Any) -> str:
         """An attribute or a small constant, short enough for one line."""

@@ -1,10 +1,9 @@
-"""PaddleSlim's ops, simulated in floats as Paddle does. A scale is an absolute maximum, not a step."""
+"""PaddleSlim's ops. A scale is an absolute maximum, not a step."""
 
 import math
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
-from pdrt.lowering.formulas import round_half_away
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.tensor.concat_split import along
 from pdrt.lowering.registry import lowers
@@ -22,16 +21,15 @@ def round_to_grid(b: Builder, x: Value, scale: Value, top: int, ties_to_even: bo
     """
     factor = b.mul(b.div(1, b.where(b.less_equal(scale, 1e-30), b.add(scale, 1e-6), scale)), top)
     if ties_to_even:
-        rounded, bottom = b.round_even(b.mul(x, factor)), -top - 1
-    else:  # Paddle clips to the scale first here, so a scale of zero gives zeros
-        rounded, bottom = round_half_away(b, b.mul(x, b.where(b.equal(scale, 0), 0, factor))), -top
-    return b.smaller(top, b.larger(bottom, rounded))
+        return b.quantize(b.mul(x, factor), low=-top - 1, high=top, ties_to_even=True)
+    factor = b.where(b.equal(scale, 0), 0, factor)  # Paddle clips to the scale first here
+    return b.quantize(b.mul(x, factor), low=-top, high=top, ties_to_even=False)
 
 
 def _from_grid(b: Builder, whole: Value, scale: Value, top: float) -> Value:
     """A weight is worked out in Paddle's order, at load; an activation takes one multiplication."""
     whole = b.cast(whole, dtype=scale.dtype)
-    return b.mul(whole, b.div(scale, top)) if whole.constant is None else b.div(b.mul(whole, scale), top)
+    return b.dequantize(whole, b.div(scale, top)) if whole.constant is None else b.div(b.dequantize(whole, scale), top)
 
 
 def _top(bits: int) -> int:

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pdrt.graph import Graph, Node, Value
-from pdrt.passes.core.linear import LINEAR_OPS
+from pdrt.ops.layers import FLOAT_LAYERS, Layer
 
 QUIETEST_OUTPUT = 1 / 8
 """Of the mean output pixel of its tile."""
@@ -34,7 +34,7 @@ _BLOCK_ELEMENTS, _FEWEST_ROWS_IN_BLOCK = 1 << 17, 16
 _COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 _SENSITIVE = frozenset(
     {"floor", "ceil", "trunc", "round_even", "sign", "floor_divide", "remainder", "fmod", "nonzero", "unique"}
-    | {"log", "log2", "log10", "sqrt"}
+    | {"quantize", "log", "log2", "log10", "sqrt"}
 )
 _PASS_ERRORS_ON = frozenset(
     {"add", "sub", "mul", "div", "neg", "abs", "pow", "larger", "smaller", "maximum", "minimum", "where", "cast"}
@@ -48,15 +48,17 @@ def allow_fast_sums(graph: Graph) -> bool:
     nodes = list(graph.walk())
     hidden, sensitive = _hidden_activations(nodes), _sensitive_values(nodes)
     for node in nodes:
-        if node.op in LINEAR_OPS:
+        if node.op in FLOAT_LAYERS:
             node.tolerates_fast_sums = node.operands[0] in hidden and node.outputs[0] not in sensitive
     return False
 
 
-def may_sum_fast(layer: Node) -> bool:
+def may_sum_fast(layer: Layer) -> bool:
     """Whether the first three conditions hold."""
-    weights = layer.operands[1].constant
-    return layer.tolerates_fast_sums and weights is not None and _look_learned(weights.reshape(-1, weights.shape[-1]))
+    weights = layer.weights.constant
+    if not layer.node.tolerates_fast_sums or weights is None:
+        return False
+    return _look_learned(weights.reshape(-1, weights.shape[-1]))
 
 
 def inverse_sizes(sizes: np.ndarray) -> np.ndarray:
@@ -95,7 +97,7 @@ def _look_learned(weights: np.ndarray) -> bool:
 def _hidden_activations(nodes: list[Node]) -> set[Value]:
     hidden: set[Value] = set()
     for node in nodes:
-        mixes_channels = node.op in LINEAR_OPS and node.operands[1].shape[-2] != 1
+        mixes_channels = node.op in FLOAT_LAYERS and Layer(node).depth != 1
         embeds = node.op == "take" and node.operands[0].constant is not None
         if mixes_channels or embeds or node.regions or not hidden.isdisjoint(node.operands):
             hidden.update(node.outputs)

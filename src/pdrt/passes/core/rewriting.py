@@ -1,7 +1,13 @@
-"""The one driver for rewrites of the core graph. A rule looks at a node and its producers, and declines with None."""
+"""The one driver for rewrites of the core graph. A rule looks at a node and its producers.
 
+It gives the node's replacement; or None, if it is not about such a node; or a `Skip` that says what stopped it, which
+the logger `pdrt.passes` shows at level DEBUG.
+"""
+
+import logging
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pdrt.graph import Graph, Node, Value
 from pdrt.ops.builder import Builder
@@ -10,6 +16,15 @@ from pdrt.ops.dependencies import needs
 MOST_SWEEPS = 8
 _WORK_ALWAYS_AFFORDED, _WORK_FOR_EACH_WEIGHT = 1 << 26, 16
 """What one sweep may spend on new weights, in elements written or products summed."""
+
+_log = logging.getLogger("pdrt.passes")
+
+
+class Skip(NamedTuple):
+    reason: str
+
+
+TOO_COSTLY = Skip("its new weights would cost too much to compute")
 
 
 class Rewriter(Builder):
@@ -61,13 +76,21 @@ class Rewriter(Builder):
             for region in node.regions:
                 self.sweep(region, rules)
             self.origin = node.origin
-            results = (rule(self, node) for rule in rules.get(node.op, ()))
-            if new := next(filter(None, results), None):
+            if new := self._rewritten(node, rules.get(node.op, [])):
                 self._replace(node, new)
             else:
                 self.append(node)
         graph.outputs = [self._replacements.get(value, value) for value in graph.outputs]
         self.graph, self._local = outer
+
+    def _rewritten(self, node: Node, rules: "list[Rule]") -> Value | None:
+        for rule in rules:
+            result = rule(self, node)
+            if isinstance(result, Skip):
+                _log.debug("%s skips %s from %s: %s", rule.__name__, node.op, node.origin, result.reason)
+            elif result is not None:
+                return result
+        return None
 
     def _replace(self, node: Node, new: Value) -> None:
         (old,) = node.outputs
@@ -76,7 +99,8 @@ class Rewriter(Builder):
         new.name = new.name or old.name
 
 
-Rule = Callable[[Rewriter, Node], Value | None]
+Rewritten = Value | Skip | None
+Rule = Callable[[Rewriter, Node], Rewritten]
 
 
 class Rules:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pdrt.graph import Graph, Node, Value
 from pdrt.ops import OPS
-from pdrt.passes.core.rewriting import Rewriter, Rules
+from pdrt.passes.core.rewriting import Rewriter, Rewritten, Rules, Skip
 from pdrt.passes.core.transposes import moves_data
 
 simplify = Rules(repeats=True)
@@ -56,13 +56,14 @@ def flatten_concats(g: Rewriter, node: Node) -> Value | None:
 
 
 @simplify.on("conv")
-def absorb_zero_padding(g: Rewriter, node: Node) -> Value | None:
-    pad = g.made_by(node.inputs[0], "pad")
-    if not pad or pad.attrs.get("mode", "constant") != "constant" or pad.attrs.get("fill", 0) != 0:
+def absorb_zero_padding(g: Rewriter, node: Node) -> Rewritten:
+    if not (pad := g.made_by(node.inputs[0], "pad")):
         return None
+    if pad.attrs["mode"] != "constant" or pad.attrs["fill"] != 0:
+        return Skip("the padding is not zeros")
     batch, *spatial, channels = pad.attrs["pads"]
     if batch != (0, 0) or channels != (0, 0):
-        return None
+        return Skip("the batch or the channels are padded")
     pads = [(a + c, b + d) for (a, b), (c, d) in zip(spatial, node.attrs["pads"])]
     return g.again(node, pad.operands[0], *node.inputs[1:], pads=pads)
 

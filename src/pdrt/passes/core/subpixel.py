@@ -13,9 +13,11 @@ import numpy as np
 
 from pdrt.graph import Node, Value
 from pdrt.graph.dims import is_static
-from pdrt.passes.core.rewriting import Rewriter, Rules
+from pdrt.ops.layers import Layer
+from pdrt.passes.core.rewriting import TOO_COSTLY, Rewriter, Rules, Skip
 
 _MOST_CONVOLUTIONS = 64
+_TOO_MANY_PHASES = Skip("its strides would make too many convolutions")
 
 expand_conv_transpose = Rules()
 
@@ -44,16 +46,19 @@ def _axis(window: int, stride: int, dilation: int, before: int, after: int) -> _
 
 
 @expand_conv_transpose.on("conv_transpose")
-def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | None:
+def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | Skip:
     """Compute every phase, then interleave them."""
-    w, *vectors = node.operands[1:]
-    strides, dilations, pads, groups = (node.attrs[name] for name in ("strides", "dilations", "pads", "groups"))
-    if w.constant is None or not is_static(pads) or min(before for before, _ in pads) < 0:
-        return None
-    if any(each.constant is None or math.prod(each.shape[:-1]) != 1 for each in vectors):
-        return None
-    if math.prod(strides) > max(math.prod(w.shape[:-2]), _MOST_CONVOLUTIONS) or not g.affords(w.constant.size):
-        return None
+    layer = Layer(node)
+    w, strides, dilations, pads, groups = layer.weights, layer.strides, layer.dilations, layer.pads, layer.groups
+    vectors = filter(None, [layer.bias, *layer.extras])
+    if w.constant is None or any(each.constant is None or math.prod(each.shape[:-1]) != 1 for each in vectors):
+        return Skip("its filter, bias or epilogue is not constant, or varies over the image")
+    if not is_static(pads) or min(before for before, _ in pads) < 0:
+        return Skip("its padding is negative, or known only at run time")
+    if math.prod(strides) > max(math.prod(w.constant.shape[:-2]), _MOST_CONVOLUTIONS):
+        return _TOO_MANY_PHASES
+    if not g.affords(w.constant.size):
+        return TOO_COSTLY
     axes = [_axis(*geometry) for geometry in zip(w.shape, strides, dilations, *zip(*pads))]
     phases = list(itertools.product(*(axis.phases for axis in axes)))
     if all(len({(len(phase.taps), phase.pads) for phase in axis.phases}) == 1 for axis in axes):
@@ -63,7 +68,7 @@ def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | None:
         empty = _sum_of_no_taps(g, node, parts[phases[0]]) if len(parts) < len(phases) else None
         y = _interleaved(g, g.concat(*(parts.get(phase, empty) for phase in phases), axis=w.rank - 1), strides, 1)
     else:
-        return None
+        return _TOO_MANY_PHASES
     for index, (axis, size) in enumerate(zip(axes, node.outputs[0].shape[1:]), 1):
         y = g.slice(y, axis=index, start=axis.start, count=size)
     return y
@@ -94,7 +99,7 @@ def _convolution(g: Rewriter, node: Node, phases: Sequence[Sequence[_Phase]]) ->
 def _sum_of_no_taps(g: Rewriter, node: Node, like: Value) -> Value:
     """The bias and the epilogue alone, as a layer on zeros."""
     zeros, weights = g.full((*like.shape[:-1], 1), 0, like.dtype), g.constant(np.zeros((1, like.shape[-1]), like.dtype))
-    return g.matmul(zeros, weights, *node.inputs[2:], epilogue=node.attrs.get("epilogue", ()))
+    return g.matmul(zeros, weights, *node.inputs[2:], epilogue=Layer(node).epilogue)
 
 
 def _interleaved(g: Rewriter, y: Value, strides: Sequence[int], groups: int) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pdrt.graph import Node, Value
 from pdrt.graph.dims import Shape, exact_quotient
 from pdrt.ops import OPS
-from pdrt.passes.core.rewriting import Rewriter, Rules
+from pdrt.passes.core.rewriting import Rewriter, Rewritten, Rules, Skip
 
 sink_transposes = Rules()
 Order = Sequence[int]
@@ -47,10 +47,11 @@ def _order_to_keep(g: Rewriter, node: Node) -> Order | None:
 
 
 @sink_transposes.on("concat", *(name for name, op in OPS.items() if op.elementwise))
-def through_elementwise(g: Rewriter, node: Node) -> Value | None:
-    order = _order_to_keep(g, node)
-    if order is None:
+def through_elementwise(g: Rewriter, node: Node) -> Rewritten:
+    if not any(g.made_by(value, "transpose") for value in node.operands):
         return None
+    if (order := _order_to_keep(g, node)) is None:
+        return Skip("another operand would have to be transposed instead")
     operands = [g.permute(value, _inverse(order)) if value.rank else value for value in node.operands]
     attrs = {"axis": order[node.attrs["axis"]]} if node.op == "concat" else {}
     return g.permute(g.again(node, *operands, **attrs), order)
@@ -107,7 +108,7 @@ def _matching_runs(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
 
 
 @sink_transposes.on("reshape")
-def through_reshape(g: Rewriter, node: Node) -> Value | None:
+def through_reshape(g: Rewriter, node: Node) -> Rewritten:
     """A reshape that only splits axes, or merges ones that lay together before the transpose, can go first."""
     inner = g.made_by(node.inputs[0], "transpose")
     if not inner:
@@ -116,11 +117,10 @@ def through_reshape(g: Rewriter, node: Node) -> Value | None:
     if not moves_data(x.shape, order):
         return g.again(node, x)
     stored = [axis for axis, size in enumerate(x.shape) if size != 1]
-    places = [
-        ([stored.index(order[axis]) for axis in old], new) for old, new in _matching_runs(node.operands[0].shape, shape)
-    ]
+    runs = _matching_runs(node.operands[0].shape, shape)
+    places = [([stored.index(order[axis]) for axis in old], new) for old, new in runs]
     if not places or any(max(at) - min(at) >= len(at) for at, _ in places):
-        return None
+        return Skip("it merges axes that lay apart")
     units = [axis for axis, size in enumerate(x.shape) if size == 1]
     if moves_data(x.shape, within := [stored[index] for at, _ in sorted(places) for index in at] + units):
         x = g.permute(x, within)  # a channel shuffle: reorder the channels where they are

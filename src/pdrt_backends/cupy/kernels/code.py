@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from pdrt.compiler.buffers import typical
-from pdrt.graph.dims import Dim, Shape, Size, ceil_divide
-from pdrt_backends.cupy.kernels.operands import Operand
+from pdrt.compiler.operands import Operand
+from pdrt.graph.dims import Dim, Shape, Size, ceil_divide, typical
 
 TRITON_TYPES = {"float32": "fp32", "float16": "fp16", "int32": "i32", "int64": "i64", "bool": "u8"}
 ALIGNMENT = 16

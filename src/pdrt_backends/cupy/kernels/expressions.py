@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from pdrt.compiler.operands import Operand
 from pdrt.ops.fused import Expression, Instruction, interpret
 from pdrt_backends.cupy.kernels.code import Code, Span
-from pdrt_backends.cupy.kernels.operands import Operand
 
 _LOGIC = {"and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}", "not": "~{0}"}
 _WHERE = {"where": "tl.where({0}, {1}, {2})"}
@@ -58,13 +58,6 @@ TEMPLATES = {
 
 def printable(expression: Expression) -> bool:
     return all(each.op in TEMPLATES.get(each.dtype, ()) for each in expression)
-
-
-def has_jumps(expression: Expression) -> bool:
-    """Whether a rounding error in an operand can change the result by much more."""
-    return any(
-        each.dtype != "float32" or each.op in ("floor", "ceil", "trunc", "round_even", "sign") for each in expression
-    )
 
 
 def evaluate(code: Code, expression: Expression, values: Sequence[str]) -> str:

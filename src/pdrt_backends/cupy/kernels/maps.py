@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pdrt.compiler.buffers import Buffer
+from pdrt.compiler.operands import Operand
 from pdrt.graph.dims import Shape, Size, is_static
 from pdrt.ops.fused import Expression
 from pdrt.ops.layout import Pads
 from pdrt_backends.cupy.kernels.code import Code, Span, all_of
 from pdrt_backends.cupy.kernels.expressions import evaluate, finish
-from pdrt_backends.cupy.kernels.operands import Operand
 from pdrt_backends.cupy.kernels.windows import Window, weighted
 
 LOWEST = repr(float(np.finfo(np.float32).min))

@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
+from pdrt.compiler.operands import Operand
 from pdrt.graph.dims import Shape, Size, ceil_divide
 from pdrt.ops.fused import Expression
 from pdrt_backends.cupy.kernels.code import Code, Span, all_of, tile_for
 from pdrt_backends.cupy.kernels.expressions import finish
-from pdrt_backends.cupy.kernels.maps import LOWEST, depthwise
-from pdrt_backends.cupy.kernels.operands import Operand, Weights
+from pdrt_backends.cupy.kernels.maps import LOWEST
+from pdrt_backends.cupy.kernels.weights import Weights
 from pdrt_backends.cupy.kernels.windows import Window
 
 _TILES = {
@@ -74,8 +75,10 @@ def matmul(
     code.store(out, finish(code, tile.total, bias, extras, epilogue, *spans), *spans)
 
 
-def is_depthwise(filter_shape: Shape, groups: int) -> bool:
-    return groups > 1 and filter_shape[-2] == 1
+def pointwise_conv(
+    code: Code, out: Operand, x: Operand, w: Operand, *others: Any, epilogue: Expression = (), **geometry: Any
+) -> None:
+    matmul(code, out, x, w.with_unit_axes(w.shape[-2:]), *others, epilogue=epilogue)
 
 
 def conv(
@@ -90,10 +93,6 @@ def conv(
     **geometry: Any,
 ) -> None:
     *taps, channels, outputs = w.shape
-    if is_depthwise(w.shape, groups):
-        return depthwise(code, out, x, w, bias, *extras, groups=groups, epilogue=epilogue, **geometry)
-    if {groups, *taps, *geometry["strides"]} == {1} and all(pair == (0, 0) for pair in geometry["pads"]):
-        return matmul(code, out, x, w.with_unit_axes((channels, outputs)), bias, *extras, epilogue=epilogue)
     shape, depth = tuple(taps), math.prod(w.shape[:-1])
     tile = _Tile(code, groups, out.shape[:-1], outputs // groups, depth)
     group = tile.which if groups > 1 else "0"

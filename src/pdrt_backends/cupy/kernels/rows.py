@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from pdrt.compiler.operands import Operand
 from pdrt.graph.dims import ceil_divide
 from pdrt.ops.reductions import SOFTMAX_FLOOR
 from pdrt_backends.cupy.kernels.code import Code, Span, tile_for
-from pdrt_backends.cupy.kernels.operands import Operand
 
 _INFINITY = 'float("inf")'
 REDUCTIONS = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from pdrt.compiler.operands import Operand
 from pdrt.graph.dims import Shape
 from pdrt.ops.layout import Pads
 from pdrt_backends.cupy.kernels.code import Code, all_of
-from pdrt_backends.cupy.kernels.operands import Operand
 
 
 class Window:

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pdrt.compiler.buffers import Buffer, typical
+from pdrt.compiler.buffers import Buffer
 from pdrt.graph import dims
-from pdrt.graph.dims import Size, exact_quotient
+from pdrt.graph.dims import Size, exact_quotient, typical
 from pdrt_backends.numpy.jit.launch import Access, Launch, Passed, Stream, Streams
 from pdrt_backends.numpy.jit.selection import FLOAT32
 from pdrt_backends.numpy.native.planning import fetch_pace

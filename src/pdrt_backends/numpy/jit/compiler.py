@@ -13,7 +13,7 @@ from pdrt.plugins import Segment
 from pdrt_backends.numpy.jit import chains, kernels, library  # noqa: F401 (importing the kernels registers them)
 from pdrt_backends.numpy.jit.launch import MAX_POINTERS, Launch
 from pdrt_backends.numpy.jit.limits import within_limits
-from pdrt_backends.numpy.jit.selection import Selection, family_of
+from pdrt_backends.numpy.jit.selection import KERNELS, Selection
 from pdrt_backends.numpy.jit.table import Table
 from pdrt_backends.numpy.native.layout import MAX_ARRAYS
 from pdrt_backends.numpy.native.segment import Image
@@ -40,9 +40,9 @@ class Draft:
 
 
 def _launches(selection: Selection, node: Node) -> list[Launch]:
-    family = family_of(node)
-    assert family is not None
-    launches = [] if coincide(node, selection.views) else list(family.select(selection, node))
+    select = KERNELS.find(node)
+    assert select is not None
+    launches = [] if coincide(node, selection.views) else list(select(selection, node))
     selection.share_constants()
     for launch in launches:
         assert len(launch.accesses) <= MAX_POINTERS, f"{launch.name} has more pointers than the executor holds"
@@ -55,7 +55,7 @@ class NativeCompiler:
         self.target = target
 
     def accepts(self, node: Node) -> bool:
-        return within_limits(node) and family_of(node) is not None
+        return within_limits(node) and KERNELS.find(node) is not None
 
     def compile(self, segment: Segment) -> Draft:
         if len(segment.inputs) + len(segment.outputs) >= MAX_ARRAYS:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pdrt.graph import Node
+from pdrt.ops.layers import LAYERS, Layer
 from pdrt.runtime.inputs import is_possible
 from pdrt_backends.numpy.jit.launch import MAX_POINTERS
 
@@ -22,10 +23,10 @@ def within_limits(node: Node) -> bool:
             return False
     if node.op != "concat" and len(node.operands) > MAX_POINTERS - _OWN_POINTERS:
         return False
-    if "window" not in node.attrs and "conv" not in node.op:
+    if node.op not in (*LAYERS, "pool"):
         return True
     reaches = (np.array(node.attrs.get(name, ()), object).flat for name in ("window", "strides", "dilations", "pads"))
     if any(isinstance(size, int) and abs(size) > MAX_REACH for sizes in reaches for size in sizes):
         return False
-    taps = node.operands[1].shape[:-2] if "conv" in node.op else ()
+    taps = Layer(node).window if node.op in LAYERS else ()
     return math.prod(size for size in taps if isinstance(size, int)) <= MAX_TAPS

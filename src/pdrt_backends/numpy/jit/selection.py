@@ -11,41 +11,21 @@ import numpy as np
 from pdrt.alignment import aligned_empty
 from pdrt.compiled.arrays import ArrayPool
 from pdrt.compiler.buffers import Buffer, View, assign_views
-from pdrt.graph import Node, Value, dims
+from pdrt.compiler.kernel_table import KernelTable
+from pdrt.compiler.operands import STRIDED_OPS, Operand, row_strides
+from pdrt.graph import Node, Value
 from pdrt.graph.dims import Shape, Size
-from pdrt.ops.narrow import BYTE_ZERO
+from pdrt.ops.low_precision import ZERO_POINT
 from pdrt.plugins import Segment
 from pdrt_backends.numpy.jit.launch import Access, Launch, Rows
-from pdrt_backends.numpy.native.planning import unless_one
 from pdrt_backends.numpy.native.target import Target
 
 FLOAT32 = np.dtype(np.float32)
 
 
-class Family(NamedTuple):
-    accepts: Callable[[Node], bool]
-    select: Callable[[Selection, Node], Iterable[Launch]]
-    takes_pitch: Callable[[Node], bool]
-
-
-FAMILIES: dict[str, list[Family]] = {}
-
-
-def selects(
-    *ops: str, when: Callable[[Node], bool], takes_pitch: Callable[[Node], bool] = lambda node: True
-) -> Callable[[Any], Any]:
-    """Register a function that yields the launches for a node. The first that accepts a node gets it."""
-
-    def register(select: Any) -> Any:
-        for op in ops:
-            FAMILIES.setdefault(op, []).append(Family(when, select, takes_pitch))
-        return select
-
-    return register
-
-
-def family_of(node: Node) -> Family | None:
-    return next((family for family in FAMILIES.get(node.op, ()) if family.accepts(node)), None)
+KERNELS = KernelTable[Callable[["Selection", Node], Iterable[Launch]]]()
+"""Each gives the launches for a node."""
+selects = KERNELS.register
 
 
 def all_float32(node: Node) -> bool:
@@ -54,11 +34,6 @@ def all_float32(node: Node) -> bool:
 
 def row_count(value: Value) -> Size:
     return math.prod(value.shape[:-1])
-
-
-def strides_of(shape: Shape, pitch: Size) -> Shape:
-    """Element strides of rows that are `pitch` apart."""
-    return (*(math.prod(shape[axis + 1 : -1]) * pitch for axis in range(len(shape) - 1)), 1)[: len(shape)]
 
 
 class Strided(NamedTuple):
@@ -71,7 +46,7 @@ class Selection:
 
     def __init__(self, segment: Segment, target: Target) -> None:
         self.target = target
-        self.views = assign_views(segment, lambda node: family_of(node).takes_pitch(node))  # type: ignore[union-attr]
+        self.views = assign_views(segment)
         self.constants: dict[Buffer, np.ndarray] = {}
         self._pool, self._unshared = ArrayPool(), list[Buffer]()
         self._nodes = set(segment.nodes)
@@ -96,7 +71,7 @@ class Selection:
 
     def zeros(self, count: int, dtype: Any = FLOAT32) -> Access:
         """What padding holds."""
-        return self.constant(np.full(count, BYTE_ZERO * (dtype == np.uint8)), dtype)
+        return self.constant(np.full(count, ZERO_POINT * (dtype == np.uint8)), dtype)
 
     def temporary(self, rows: Size, pitch: Size, dtype: Any = FLOAT32) -> Rows:
         return Rows(Access(Buffer(rows * pitch * np.dtype(dtype).itemsize), np.dtype(dtype)), pitch)
@@ -116,28 +91,22 @@ class Selection:
         return self.rows(node.outputs[index]).written()
 
     def stored(self, value: Value) -> Strided:
-        start, pitch = self.rows(value)
-        return Strided(start, strides_of(value.shape, pitch))
+        return _pointed_at(self._stored(value))
 
     def strided(self, value: Value) -> Strided:
         """Where the elements of `value` were before any transposes and slices, for a reader that takes strides."""
+        return _pointed_at(self._at_source(value))
+
+    def _stored(self, value: Value) -> Operand:
+        buffer, offset, pitch = self.view(value)
+        return Operand(buffer, value.dtype, offset, value.shape, row_strides(value.shape, pitch))
+
+    def _at_source(self, value: Value) -> Operand:
         node = value.producer
-        if node is None or node not in self._nodes or node.op not in ("transpose", "slice", "broadcast_to"):
-            return self.stored(value)
-        return self.strided_through(node)
-
-    def strided_through(self, node: Node) -> Strided:
-        (x,), attrs = node.operands, node.attrs
-        start, strides = self.strided(x)
-        if node.op == "transpose":
-            return Strided(start, tuple(strides[axis] for axis in attrs["order"]))
-        if node.op == "slice":
-            axis = attrs["axis"]
-            stepped = (*strides[:axis], strides[axis] * attrs.get("step", 1), *strides[axis + 1 :])
-            return Strided(start + attrs["start"] * strides[axis], stepped)
-        kept = [_broadcast_stride(*each) for each in zip(strides, x.shape, attrs["shape"])]  # broadcast_to
-        return Strided(start, tuple(kept) or (0,) * len(attrs["shape"]))
+        if node is None or node not in self._nodes or node.op not in STRIDED_OPS:
+            return self._stored(value)
+        return self._at_source(node.operands[0]).through(node)
 
 
-def _broadcast_stride(stride: Size, size: Size, target: Size) -> Size:
-    return stride if size == target else dims.apply(unless_one, stride, size) if size != 1 else 0
+def _pointed_at(operand: Operand) -> Strided:
+    return Strided(Access(operand.buffer, operand.dtype, operand.offset), operand.strides)

@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 
 from pdrt.ops.elementwise import erfc_coefficients
-from pdrt.ops.fused import COSTLY, Expression, Instruction, interpret
-from pdrt.ops.narrow import BYTE_ZERO, NARROWING
+from pdrt.ops.fused import COSTLY, Expression, Instruction, interpret, is_discontinuous
+from pdrt.ops.low_precision import TO_LOW_PRECISION, ZERO_POINT
 from pdrt_backends.numpy.jit.emitter import ELEMENTS, Reg
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
@@ -114,8 +114,8 @@ def cast(x: Reg, dtype: str) -> Reg:
     return x.convert("zext" if x.element == "i1" else "sext" if element == "i64" else "trunc", element)
 
 
-def to_byte(x: Reg) -> Reg:
-    whole = x.k.smaller(x.k.larger(x, -128), 127) + (_ROUNDER + BYTE_ZERO)
+def quantize_uint8(x: Reg) -> Reg:
+    whole = x.k.smaller(x.k.larger(x, -128), 127) + (_ROUNDER + ZERO_POINT)
     return whole.convert("bitcast", "i32").convert("trunc", "i8")
 
 
@@ -162,7 +162,7 @@ _ON_FLOATS: dict[str, Callable[..., Reg]] = {
     "ceil": lambda x: -floor(-x),
     "trunc": lambda x: _copysign(floor(absolute(x)), x),
     "sign": lambda x: x.k.select(absolute(x) > 0, _copysign(x.like(1), x), x),
-    "to_byte": to_byte,
+    "quantize_uint8": quantize_uint8,
     "to_bfloat16": to_bfloat16,
     "isnan": _is_nan,
     "isinf": lambda x: absolute(x).equals(math.inf),
@@ -180,12 +180,11 @@ _BY_DTYPE = {
     "int64": _ON_ANY | _ON_NUMBERS,
     "bool": _ON_ANY | _ON_BOOLS,
 }
-_DISCONTINUOUS = ("round_even", "floor", "ceil", "trunc", "sign")
 _DTYPE_OF = {"float": "float32", "i32": "int32", "i64": "int64", "i1": "bool"}
 
 
 def can_print(expression: Expression, operand_dtypes: Sequence[str]) -> bool:
-    dtypes = [*operand_dtypes, *("float32" if each.op in NARROWING else each.dtype for each in expression)]
+    dtypes = [*operand_dtypes, *("float32" if each.op in TO_LOW_PRECISION else each.dtype for each in expression)]
     return all(dtype in _BY_DTYPE for dtype in dtypes) and all(
         each.op == "cast" or each.op in _BY_DTYPE[dtypes[each.registers[-1]]] for each in expression
     )
@@ -193,7 +192,7 @@ def can_print(expression: Expression, operand_dtypes: Sequence[str]) -> bool:
 
 def evaluate(expression: Expression, operands: Sequence[Reg]) -> Reg:
     """A product and a sum round once instead of twice, unless an op would magnify that difference to a whole step."""
-    fuses = not any(each.op in _DISCONTINUOUS or each.dtype not in ("float32", "uint16") for each in expression)
+    fuses = not is_discontinuous(expression)
     factors: dict[str, list[Reg]] = {}
 
     def step(instruction: Instruction, values: list[Reg]) -> Reg:

@@ -64,9 +64,5 @@ def fetch_pace(bytes_: int, units: int, cached: int) -> int:
     return bytes_ // units if units and bytes_ > cached else 0
 
 
-def unless_one(stride: int, size: int) -> int:
-    return 0 if size == 1 else stride
-
-
 def float_bits(number: float) -> int:
     return int(struct.unpack("i", struct.pack("f", number))[0])

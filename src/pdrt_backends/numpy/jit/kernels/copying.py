@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pdrt.compiler.buffers import typical, width
+from pdrt.compiler.buffers import width
+from pdrt.compiler.operands import STRIDED_OPS, row_strides
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape, Size
+from pdrt.graph.dims import Shape, Size, typical
 from pdrt.ops.layout import Pads, replaced
 from pdrt_backends.numpy.jit.emitter import ELEMENTS, Emitter, Int, Pointer, Reg, dot
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
-from pdrt_backends.numpy.jit.selection import Selection, Strided, row_count, selects, strides_of
+from pdrt_backends.numpy.jit.selection import Selection, Strided, row_count, selects
 
 _ENOUGH_UNITS = 8
 _MAX_PARTS = 32
@@ -36,10 +37,10 @@ def _is_storable(node: Node) -> bool:
     return node.outputs[0].dtype.name in ELEMENTS and len(node.inputs) <= _MAX_PARTS
 
 
-@selects("transpose", "slice", "broadcast_to", when=_is_storable)
+@selects(*STRIDED_OPS, when=_is_storable)
 def _rearrange(memory: Selection, node: Node) -> Iterator[Launch]:
     (x,), (result,) = node.operands, node.outputs
-    source, in_order = memory.strided_through(node), 0
+    source, in_order = memory.strided(result), 0
     if node.op == "transpose" and source.start == memory.stored(x).start:
         stored, order = memory.stored(x).strides, node.attrs["order"]
         if source.strides == tuple(stored[axis] for axis in order):
@@ -64,16 +65,16 @@ def _concat(memory: Selection, node: Node) -> Iterator[Launch]:
         start += part.shape[axis] * strides[axis]
 
 
-@selects("pad", when=lambda node: _is_storable(node) and node.attrs.get("mode", "constant") == "constant")
+@selects("pad", when=lambda node: _is_storable(node) and node.attrs["mode"] == "constant")
 def _pad(memory: Selection, node: Node) -> Iterator[Launch]:
-    (x,), fill = node.operands, node.attrs.get("fill", 0)
+    (x,), fill = node.operands, node.attrs["fill"]
     return pad_into(memory, memory.strided(x), x.shape, node.attrs["pads"], fill, memory.result(node))
 
 
 def pad_into(memory: Selection, source: Strided, shape: Shape, pads: Pads, fill: Any, out: Rows) -> Iterator[Launch]:
     full = tuple(size + sum(pair) for size, pair in zip(shape, pads))
     filler = Strided(memory.constant([fill], out.start.dtype), (0,) * len(shape))
-    start, strides = out.start, strides_of(full, out.pitch)
+    start, strides = out.start, row_strides(full, out.pitch)
     for axis, (before, after) in enumerate(pads):
         for at, count in (0, before), (before + shape[axis], after):
             if count != 0:

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from pdrt.compiler.buffers import typical
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape, Size, ceil_divide
+from pdrt.graph.dims import Shape, Size, ceil_divide, typical
+from pdrt.ops.layers import Layer
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue, epilogue_of, has_printable_epilogue
 from pdrt_backends.numpy.jit.kernels.padding import PaddedReader
@@ -17,19 +17,20 @@ from pdrt_backends.numpy.jit.selection import Selection, selects
 _SHORTEST_RUN, _LONGEST_RUN = 6, 10
 
 
-def is_depthwise(node: Node) -> bool:
-    w = node.operands[1]
-    return w.rank == 4 and w.shape[2] == 1 and w.shape[3] == node.attrs["groups"] > 1
+def takes(layer: Layer) -> bool:
+    """Other depthwise layers run as grouped ones."""
+    return layer.is_depthwise and len(layer.window) == 2 and layer.outputs == layer.groups
 
 
 def _is_supported(node: Node) -> bool:
-    return node.operands[1].constant is not None and is_depthwise(node) and has_printable_epilogue(node)
+    layer = Layer(node)
+    return layer.weights.constant is not None and takes(layer) and has_printable_epilogue(layer)
 
 
-@selects("conv", "narrow_conv", when=_is_supported)
+@selects("conv", "low_precision_conv", when=_is_supported)
 def _depthwise(memory: Selection, node: Node) -> Iterator[Launch]:
     (x, w), (images, height, width, channels) = node.operands[:2], node.outputs[0].shape
-    epilogue, expected = epilogue_of(memory, node, True), max(typical(width), 1)
+    epilogue, expected = epilogue_of(memory, Layer(node), True), max(typical(width), 1)
     (tall, wide), registers = w.shape[:2], memory.target.registers
     pairs = (
         node.attrs["dilations"][0] == 1 and tall > node.attrs["strides"][0] and registers - 2 * wide > 2 * _SHORTEST_RUN

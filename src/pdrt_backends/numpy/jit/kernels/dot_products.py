@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pdrt.ops.narrow import BYTE_ZERO
+from pdrt.ops.low_precision import ZERO_POINT
 from pdrt_backends.numpy.jit.emitter import Reg
 from pdrt_backends.numpy.native.target import Target
 
@@ -45,8 +45,8 @@ def _bytes(sums: Reg, left: Reg, right: Reg) -> Reg:
     a, b = (each.reinterpret(f"<{4 * lanes} x i8>") for each in (left, right))
     if not k.target.is_x86:
         if _has_byte_dot(k.target):
-            return k.call(sums.type, "llvm.aarch64.neon.sdot", sums, a ^ -BYTE_ZERO, b, overload=".v16i8")
-        products = ((a ^ -BYTE_ZERO).convert("sext", "i16") * b.convert("sext", "i16")).convert("sext", "i32")
+            return k.call(sums.type, "llvm.aarch64.neon.sdot", sums, a ^ -ZERO_POINT, b, overload=".v16i8")
+        products = ((a ^ -ZERO_POINT).convert("sext", "i16") * b.convert("sext", "i16")).convert("sext", "i32")
         return sum((k.shuffle(products, products, range(at, 4 * lanes, 4)) for at in range(4)), sums)
     if _has_byte_dot(k.target):
         return k.call(sums.type, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", sums, a, b, overload=None)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pdrt.graph import Node
 from pdrt.ops.fused import Expression
+from pdrt.ops.layers import Layer
 from pdrt_backends.numpy.jit import vector_math
 from pdrt_backends.numpy.jit.emitter import Int, Reg
 from pdrt_backends.numpy.jit.launch import Rows
@@ -52,18 +52,16 @@ class Epilogue(NamedTuple):
         return 2 + vector_math.cycles(self.expression)
 
 
-def has_printable_epilogue(node: Node) -> bool:
-    floats = node.op.startswith("narrow_") or node.operands[0].dtype == FLOAT32
-    dtypes = ["float32"] * max(1, len(node.inputs) - 2)
-    return floats and vector_math.can_print(node.attrs.get("epilogue", ()), dtypes)
+def has_printable_epilogue(layer: Layer) -> bool:
+    sums_floats = layer.is_low_precision or layer.x.dtype == FLOAT32
+    return sums_floats and vector_math.can_print(layer.epilogue, ["float32"] * (1 + len(layer.extras)))
 
 
-def epilogue_of(memory: Selection, node: Node, local: bool) -> Epilogue:
+def epilogue_of(memory: Selection, layer: Layer, local: bool) -> Epilogue:
     """`local` says that each unit of the launch makes its own share of the rows."""
-    bias, *extras = node.inputs[2:] or [None]
     numbers: list[float] = []
     operands: list[tuple[str, Any]] = []
-    for value in filter(None, extras):
+    for value in layer.extras:
         if value.constant is not None and value.constant.size == 1:
             operands.append(("number", len(numbers)))
             numbers.append(value.constant.item())
@@ -72,9 +70,9 @@ def epilogue_of(memory: Selection, node: Node, local: bool) -> Epilogue:
         else:
             operands.append(("scalar" if math.prod(value.shape) == 1 else "vector", memory.rows(value).start))
     return Epilogue(
-        memory.result(node).locally(local),
-        bias and memory.rows(bias).start,
-        node.attrs.get("epilogue", ()),
+        memory.result(layer.node).locally(local),
+        layer.bias and memory.rows(layer.bias).start,
+        layer.epilogue,
         tuple(operands),
         memory.constant(numbers) if numbers else None,
     )

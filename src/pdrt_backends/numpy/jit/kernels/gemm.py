@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdrt.compiler.buffers import typical
+from pdrt.compiler.operands import row_strides
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape, Size, ceil_divide
+from pdrt.graph.dims import Shape, Size, ceil_divide, typical
+from pdrt.ops.layers import Layer
 from pdrt.passes.core.fast_sums import may_sum_fast
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg, dot
 from pdrt_backends.numpy.jit.kernels import dot_products, winograd_inner_product
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
 from pdrt_backends.numpy.jit.kernels.panels import Right, pack
 from pdrt_backends.numpy.jit.launch import Launch, Passed, Rows, Streams, Work
-from pdrt_backends.numpy.jit.selection import Selection, row_count, strides_of
+from pdrt_backends.numpy.jit.selection import Selection, row_count
 from pdrt_backends.numpy.native.target import Target
 
 _TILES_IN_BLOCK = 32
@@ -109,7 +110,7 @@ def products_with(
 ) -> Iterator[Launch]:
     """`left` times constant weights of shape (depth, columns), by whichever way is faster here."""
     rows = row_count(layer.outputs[0])
-    if winograd_inner_product.pays(memory, rows, weights) and may_sum_fast(layer):
+    if winograd_inner_product.pays(memory, rows, weights) and may_sum_fast(Layer(layer)):
         balancing, left, right = winograd_inner_product.prepare(memory, rows, left, weights)
         yield balancing
     else:
@@ -188,7 +189,7 @@ class _Gemm:
 
     def _locate_pixels(self, window: Window, stop: Reg) -> None:
         """For each row of the block: where its window starts, as an offset and as a position on each axis."""
-        self.pixel_strides = strides_of((0, *window.input_sizes, 0), self.left.pitch)[:-1]
+        self.pixel_strides = row_strides((0, *window.input_sizes, 0), self.left.pitch)[:-1]
         for row, (image, *at) in self.k.grid(self.first, stop, (None, *window.output_sizes)):
             corner = [position * stride - before for position, stride, before in zip(at, window.strides, window.before)]
             entries = [dot([image, *corner], self.pixel_strides), *corner]

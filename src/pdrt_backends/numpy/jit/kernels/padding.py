@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pdrt.ops.narrow import BYTE_ZERO
+from pdrt.ops.low_precision import ZERO_POINT
 from pdrt_backends.numpy.jit.emitter import Int, Pointer, Reg
 from pdrt_backends.numpy.jit.launch import Rows
 
@@ -30,4 +30,4 @@ class PaddedReader:
         masks = self._masks + k.select(inside, 0, len(self._offsets))
         for index, offset in enumerate(self._offsets):
             value = (self._zeros + ((start + offset * self._pitch) & masks[index])).as_(self._element).load(0, count)
-            yield (value ^ -BYTE_ZERO).convert("sitofp", "float") if value.element == "i8" else value
+            yield (value ^ -ZERO_POINT).convert("sitofp", "float") if value.element == "i8" else value

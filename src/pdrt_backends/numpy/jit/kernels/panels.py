@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdrt.graph.dims import Size, ceil_divide
-from pdrt.ops.narrow import BYTE_ZERO
+from pdrt.ops.low_precision import ZERO_POINT
 from pdrt_backends.numpy.jit.kernels import dot_products
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection
 from pdrt_backends.numpy.native.target import Target
@@ -101,7 +101,7 @@ def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> Right:
     each, across = tile.fold * 4 // weights.itemsize, memory.target.lanes // tile.fold
     by_step = weights.reshape(groups, depth // each, each, columns).swapaxes(2, 3)
     offset = weights.dtype == np.int8 and memory.target.is_x86
-    excess = memory.constant(weights.sum(1, np.int32) * BYTE_ZERO, np.int32) if offset else None
+    excess = memory.constant(weights.sum(1, np.int32) * ZERO_POINT, np.int32) if offset else None
     start, packed = memory.blank((groups, depth * ceil_divide(columns, across) * across), weights.dtype)
     lay_out(packed, by_step, tile.vectors * across, across)
     return Right(start, depth // each // taps, columns, tile, groups, excess=excess)

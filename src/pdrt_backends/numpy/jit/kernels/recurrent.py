@@ -7,6 +7,7 @@ import numpy as np
 
 from pdrt.graph import Node
 from pdrt.graph.dims import Size
+from pdrt.ops import OPS
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
 from pdrt_backends.numpy.jit.kernels.gemm import gemm, unblocked_loops
@@ -37,7 +38,7 @@ class Product(NamedTuple):
         )
 
 
-class Layer(NamedTuple):
+class Recurrence(NamedTuple):
     x: Rows
     lengths: Rows | None
     steps: Size
@@ -75,7 +76,8 @@ class Layer(NamedTuple):
 
 
 def _is_supported(node: Node) -> bool:
-    weight, usual = node.inputs[2], set(node.attrs) <= {"reverse", "update_keeps"} and not any(node.inputs[6:])
+    weight, has_projection = node.inputs[2], any(node.inputs[6:])
+    usual = not has_projection and all(node.attrs[name] == default for name, default in OPS[node.op].defaults.items())
     return (
         usual
         and weight is not None
@@ -92,7 +94,7 @@ def _launch(
     assert x is not None and weight is not None and weight.constant is not None
     (batch, steps, _), (out, *states) = x.shape, (memory.result(node, index) for index in range(len(node.outputs)))
     initial = tuple(memory.rows(value) for value in others[: len(states)] if value)
-    layer = Layer(
+    layer = Recurrence(
         memory.rows(x),
         memory.rows(lengths) if lengths else None,
         steps,
@@ -119,7 +121,7 @@ def _lstm(memory: Selection, node: Node) -> Iterator[Launch]:
     yield _launch(memory, node, lstm, [], peepholes=peepholes and memory.rows(peepholes))
 
 
-def lstm(k: Emitter, work: Work, layer: Layer, products: tuple[Product], peepholes: Rows | None) -> None:
+def lstm(k: Emitter, work: Work, layer: Recurrence, products: tuple[Product], peepholes: Rows | None) -> None:
     (product,), (hidden, cells) = products, layer.states
 
     def cell(row: Int, load: Callable[..., Reg], x: Pointer) -> list[Reg]:
@@ -144,7 +146,13 @@ def _gru(memory: Selection, node: Node) -> Iterator[Launch]:
 
 
 def gru(
-    k: Emitter, work: Work, layer: Layer, products: tuple[Product, Product], bias: Any, masked: Rows, update_keeps: bool
+    k: Emitter,
+    work: Work,
+    layer: Recurrence,
+    products: tuple[Product, Product],
+    bias: Any,
+    masked: Rows,
+    update_keeps: bool,
 ) -> None:
     (gates, candidates), (hidden,) = products, layer.states
 

@@ -41,7 +41,7 @@ def _launch(memory: Selection, node: Node, generator: Callable[..., None], reads
 def _pool(memory: Selection, node: Node) -> Iterator[Launch]:
     windows = tuple(zip(*(node.attrs[name] for name in ("window", "strides", "pads"))))
     reads = math.prod(node.attrs["window"])
-    yield _launch(memory, node, pool, reads, windows=windows, counts_padding=node.attrs.get("counts_padding", False))
+    yield _launch(memory, node, pool, reads, windows=windows, counts_padding=node.attrs["counts_padding"])
 
 
 @selects("adaptive_pool", when=_is_image)
@@ -131,7 +131,7 @@ def resize(
 
 def _pads_pixels(node: Node) -> bool:
     pads = node.attrs["pads"]
-    return all_float32(node) and node.attrs.get("mode") in ("reflect", "edge") and len(pads) > 1 and pads[-1] == (0, 0)
+    return all_float32(node) and node.attrs["mode"] in ("reflect", "edge") and len(pads) > 1 and pads[-1] == (0, 0)
 
 
 @selects("pad", when=_pads_pixels)

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdrt.compiler.buffers import typical
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape, ceil_divide
+from pdrt.graph.dims import Shape, ceil_divide, typical
+from pdrt.ops.layers import Layer
 from pdrt.passes.core.fast_sums import QUIETEST_OUTPUT, inverse_sizes, may_sum_fast
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue, epilogue_of
@@ -105,27 +105,29 @@ def _tiling(node: Node, size: int) -> Tiling:
     return Tiling(size, tuple(counts), dilations, node.operands[1].shape[:2])
 
 
-def best_tile_size(target: Target, node: Node, direct_speed: float = 1) -> int:
+def best_tile_size(target: Target, layer: Layer) -> int:
     """2 or 4, or 0 where the direct product should win: with few channels, or few pixels to share large weights."""
-    w, result = node.operands[1], node.outputs[0]
-    if node.op != "conv" or node.attrs["strides"] != (1, 1) or node.attrs["groups"] != 1:
+    w = layer.weights.constant
+    if w is None or layer.node.op != "conv" or layer.strides != (1, 1) or layer.groups != 1:
         return 0
     if min(w.shape[:2]) < 3 or min(w.shape[2:]) < _FEWEST_CHANNELS:
         return 0
-    inputs, outputs = (ceil_divide(count, target.lanes) for count in w.shape[2:])
-    pieces = math.prod(_tiling(node, 2).pieces)
+    best = min((0, 2, 4), key=lambda size: cycles(target, layer, size))
+    return best if best and may_sum_fast(layer) else 0
 
-    def cycles(rows: int, taps: int, transforms: int) -> float:
-        arithmetic = rows * taps * w.shape[2] * outputs / 2 + rows * transforms
-        streaming = taps * w.shape[2] * outputs * target.lanes * 4 / _STREAMED_BYTES_PER_CYCLE
-        return max(arithmetic, streaming) + min(arithmetic, streaming) / 4
 
-    costs = {0: cycles(typical(math.prod(result.shape[:-1])), w.shape[0] * w.shape[1], 0) / direct_speed}
-    for size in 2, 4:
-        tiles, points = typical(result.shape[0] * math.prod(_tiling(node, size).counts)), (size + 2) ** 2
-        costs[size] = cycles(tiles, points * pieces, points * (4 * pieces * inputs + 5 * outputs))
-    best = min(costs, key=costs.__getitem__)
-    return best if best and may_sum_fast(node) else 0
+def cycles(target: Target, layer: Layer, tile_size: int) -> float:
+    """The time in float32, roughly. A `tile_size` of 0 stands for the direct product."""
+    depth = typical(layer.depth)
+    inputs, outputs = (-(-count // target.lanes) for count in (depth, typical(layer.outputs)))
+    rows, taps, transforms = typical(layer.pixels), typical(math.prod(layer.window)), 0
+    if tile_size:
+        tiling, points = _tiling(layer.node, tile_size), (tile_size + 2) ** 2
+        rows, pieces = typical(layer.result.shape[0] * math.prod(tiling.counts)), math.prod(tiling.pieces)
+        taps, transforms = points * pieces, points * (4 * pieces * inputs + 5 * outputs)
+    arithmetic = rows * taps * depth * outputs / 2 + rows * transforms
+    streaming = taps * depth * outputs * target.lanes * 4 / _STREAMED_BYTES_PER_CYCLE
+    return max(arithmetic, streaming) + min(arithmetic, streaming) / 4
 
 
 def _transformed(w: np.ndarray, size: int, pieces: tuple[int, ...], outputs: int) -> np.ndarray:
@@ -158,7 +160,7 @@ def launches(memory: Selection, node: Node, size: int) -> Iterator[Launch]:
     )
     right = pack(memory, _transformed(filters, size, tiling.pieces, padded))
     yield product(memory, tiles, spread, right, Epilogue(products.written()))
-    epilogue = epilogue_of(memory, node, local=False)
+    epilogue = epilogue_of(memory, Layer(node), local=False)
     yield Launch(
         winograd_output,
         tiles,

@@ -17,8 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from pdrt.compiler.buffers import typical
-from pdrt.graph.dims import Size, ceil_divide
+from pdrt.graph.dims import Size, ceil_divide, typical
 from pdrt.passes.core.fast_sums import LOUDEST_INPUT, inverse_sizes, row_blocks
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.panels import Right, Tile, lay_out

@@ -1,4 +1,4 @@
-"""A tensor as a kernel sees it."""
+"""Strided views: a tensor as a kernel sees it."""
 
 from __future__ import annotations
 
@@ -9,17 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from pdrt.compiled.size_functions import unless_one
 from pdrt.compiler.buffers import Buffer
+from pdrt.graph import Node
 from pdrt.graph.dims import Shape, Size, apply
 from pdrt.ops.layout import replaced
-from pdrt.ops.registry import Array
 
-
-@dataclass(eq=False)
-class Weights(Buffer):
-    """A constant's own memory on the device. Every other buffer is in the arena."""
-
-    array: Array = None
+STRIDED_OPS = ("transpose", "slice", "broadcast_to")
+"""These change nothing but the offset and the strides."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,12 @@ class Operand:
     offset: Size
     shape: Shape
     strides: Shape
+
+    def through(self, node: Node) -> Operand:
+        """The result of a node in `STRIDED_OPS`, lying over this, its input."""
+        if node.op == "transpose":
+            return self.permuted(**node.attrs)
+        return self.sliced(**node.attrs) if node.op == "slice" else self.broadcast_to(**node.attrs)
 
     def permuted(self, order: Sequence[int]) -> Operand:
         shape, strides = (tuple(sizes[axis] for axis in order) for sizes in (self.shape, self.strides))
@@ -52,17 +55,13 @@ class Operand:
         """Unlike an elementwise op, this may stretch a size that turns out to be 1 only when the model runs."""
         source = self.stretched(shape)
         axes = zip(source.shape, source.strides, shape)
-        strides = (stride if size == target else stride * apply(_moves, size) for size, stride, target in axes)
+        strides = (stride if size == target else stride * apply(unless_one, size) for size, stride, target in axes)
         return replace(self, shape=shape, strides=tuple(strides))
 
     def with_unit_axes(self, shape: Shape) -> Operand:
         """Reshaped to a shape that differs only by axes of size 1."""
         strides = (stride for size, stride in zip(self.shape, self.strides) if size != 1)
         return replace(self, shape=shape, strides=tuple(0 if size == 1 else next(strides) for size in shape))
-
-
-def _moves(size: int) -> int:
-    return int(size != 1)
 
 
 def row_strides(shape: Shape, pitch: Size) -> Shape:

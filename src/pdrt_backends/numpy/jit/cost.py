@@ -1,0 +1,36 @@
+"""What a layer would take in each precision. The precision pass and the quantiser both decide by this."""
+
+import math
+
+from pdrt.graph.dims import typical
+from pdrt.ops.layers import Layer
+from pdrt_backends.numpy.jit.kernels import dense, depthwise, winograd
+from pdrt_backends.numpy.native.target import Target
+
+_SPEED = {"bfloat16": 1.8, "int8": 2.8}
+"""Over the direct float32 product. Winograd's would be too inexact in either."""
+_PER_WORD = {"bfloat16": 2, "int8": 4}
+"""A dot instruction takes the elements of one 32-bit word."""
+_FEWEST_WORDS = 8
+"""A shorter sum spends its time on storing results, and gains nothing."""
+_CONVERSION_CYCLES = 1800
+"""For the further step that converts the input."""
+_LONGEST_INTEGER_SUM = 2**31 // (255 * 128)
+
+
+def cycles(target: Target, layer: Layer, precision: str) -> float:
+    if precision == "float32":
+        return winograd.cycles(target, layer, winograd.best_tile_size(target, layer))
+    if precision not in _SPEED or not _has_kernel(layer, precision):
+        return math.inf
+    is_long = typical(layer.terms) >= _FEWEST_WORDS * _PER_WORD[precision]
+    is_shallow = layer.window and typical(layer.depth) < dense.FEW_CHANNELS
+    speed = _SPEED[precision] if is_long and not is_shallow else 1
+    return winograd.cycles(target, layer, tile_size=0) / speed + _CONVERSION_CYCLES
+
+
+def _has_kernel(layer: Layer, precision: str) -> bool:
+    fills_words = layer.depth % _PER_WORD[precision] == 0
+    if precision == "int8":
+        return (fills_words or depthwise.takes(layer)) and typical(layer.terms) <= _LONGEST_INTEGER_SUM
+    return fills_words
