@@ -7,7 +7,7 @@ from cpu_harness import guarded_array
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from pdrt import plugins
-from pdrt_backends.numpy import threads
+from pdrt.plugins import threads
 from pdrt_backends.numpy.native import oversubscription, target
 from pdrt_backends.numpy.native.arena import ArenaSession
 from pdrt_backends.numpy.native.standalone import copier

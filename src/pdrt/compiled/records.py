@@ -32,7 +32,7 @@ class Kernel(NamedTuple):
     on_host: bool
     gives_tensor: bool
     override: Any = None
-    """The backend's own function, if it gave one for this node. Such a model cannot be saved."""
+    """The backend's own function, if it gave one for this node. Only one with an importable name can be saved."""
 
 
 class Segment(NamedTuple):
@@ -49,6 +49,15 @@ class Control(NamedTuple):
     blocks: tuple[Block, ...]
 
 
+class Result(NamedTuple):
+    """What the backend's own code must give, and the node that it stands for."""
+
+    op: str
+    origin: str
+    dtype: np.dtype[Any] | None
+    """None for a tensor array."""
+
+
 class Step(NamedTuple):
     work: Kernel | Segment | Control
     origin: str
@@ -58,6 +67,8 @@ class Step(NamedTuple):
     """Slots that nothing later reads."""
     timed: tuple[tuple[str, str], ...] = ()
     """For a profile: the op and origin of each node. The step's sizes are then paired with each node's workload."""
+    checked: tuple[Result, ...] = ()
+    """For a segment or an override. The step's sizes, timed or not, are then paired with the results' shapes."""
 
 
 class Check(NamedTuple):

@@ -99,7 +99,9 @@ class _Assembler:
         )
         if self._timed and not first.regions:
             timed = tuple((node.op, str(node.origin)) for node in group.nodes)
-            return step._replace(timed=timed), (sizes, tuple(map(_workload, group.nodes)))
+            step, sizes = step._replace(timed=timed), (sizes, tuple(map(_workload, group.nodes)))
+        if group.compiled or (isinstance(work, records.Kernel) and work.override):
+            return _checked(step, sizes, group.nodes, outputs)
         return step, sizes
 
     def _segment(self, segment: plugins.Segment) -> tuple[records.Segment, Any]:
@@ -127,7 +129,26 @@ class _Assembler:
 
     def _accepts(self, node: Node) -> bool:
         compiler = self._backend.compiler
-        return compiler is not None and node.op in OPS and not node.on_host and compiler.accepts(node)
+        if compiler is None or node.op not in OPS or node.on_host or not compiler.accepts(node):
+            return False
+        return not (self._backend.kernel_overrides_compiler and self._override(node))
+
+
+def _checked(
+    step: records.Step, sizes: Any, nodes: Sequence[Node], outputs: Sequence[Value]
+) -> tuple[records.Step, Any]:
+    """`step` and its sizes, with what its results must be."""
+    makers = {value: node for node in nodes for value in node.outputs}
+
+    def known(size: Size) -> Size | None:
+        return None if any(symbol.source in makers for symbol in symbols_in(size)) else size
+
+    results = tuple(
+        records.Result(makers[value].op, str(makers[value].origin), value.dtype if value.kind == "tensor" else None)
+        for value in outputs
+    )
+    shapes = tuple(tuple(map(known, value.shape)) if value.kind == "tensor" else () for value in outputs)
+    return (step._replace(checked=results), (sizes, shapes)) if results else (step, sizes)
 
 
 def _workload(node: Node) -> tuple[Size, Size, tuple[Size, ...]]:

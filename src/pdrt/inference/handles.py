@@ -14,7 +14,7 @@ from pdrt.inference.enums import DataType, data_type_of
 from pdrt.inference.slots import Slots
 from pdrt.inference.uncopyable import Uncopyable
 from pdrt.plugins import Backend
-from pdrt.runtime.inputs import LoD, check_array
+from pdrt.runtime.inputs import LoD, check_adopted, check_array
 from pdrt.runtime.state import State
 
 _WIDENED = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "float64"}
@@ -90,6 +90,12 @@ class InputTensor(Tensor):
         shape = self._slots.input_shape(self._index)
         return [0] if shape is None else list(shape)
 
+    def type(self) -> DataType:
+        array = self._array()
+        if array is None or isinstance(array, np.ndarray):
+            return super().type()
+        return data_type_of(check_adopted(self._declared, array, self._backend))
+
     def reshape(self, shape: Sequence[int], /) -> None:
         self._slots.reshape(self._index, integers(shape, "A shape"))
 
@@ -104,7 +110,7 @@ class InputTensor(Tensor):
         if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] != _DLPACK_CPU:
             if self._backend.on_host:
                 raise InputError(f"The input {self._name!r} is on a device, but the predictor is for the CPU. Copy it.")
-            array = check_array(self._declared, self._backend.adopt(data))
+            check_adopted(self._declared, array := self._backend.adopt(data), self._backend)
         elif hasattr(data, "__array__"):
             array = self._checked(np.asarray(data))
         elif hasattr(data, "__dlpack__"):

@@ -1,6 +1,7 @@
 """What a core op is: a name, a shape rule and one kernel against an array namespace."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -57,6 +58,8 @@ class OpDef:
 
 
 OPS: dict[str, OpDef] = {}
+CLASHES: dict[str, str] = {}
+"""For each outside package that asked for a name in use, what went wrong."""
 
 
 def op(
@@ -70,7 +73,12 @@ def op(
     def register(kernel: Kernel) -> Kernel:
         key = name or kernel.__name__.rstrip("_")
         if key in OPS and OPS[key].kernel.__module__ != kernel.__module__:  # An interrupted import is tried again.
-            raise ValueError(f"the core op {key!r} is defined twice")
+            package = kernel.__module__.partition(".")[0]
+            if package == "pdrt":
+                raise ValueError(f"the core op {key!r} is defined twice")
+            CLASHES[package] = f"{package} defines the core op {key!r}, whose name is in use. Move it to pdrt_core_ops"
+            warnings.warn(f"{CLASHES[package]}. The first definition stays.", RuntimeWarning, stacklevel=2)
+            return kernel
         OPS[key] = OpDef(key, checking_operands(key, rule, takes), kernel, **traits)
         return kernel
 

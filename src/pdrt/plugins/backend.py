@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from pdrt.plugins.threads import blas_limit
+
 if TYPE_CHECKING:
     from pdrt.graph import Graph, Node, Value
     from pdrt.ops.layers import Layer
@@ -103,6 +105,10 @@ class Backend:
     precision: str = "float32"
     """The lowest that it computes in, which may be higher than the one asked for."""
     compiler: Compiler | None = None
+    kernel_overrides_compiler: bool = False
+    """Whether a node that `kernel` gives a function for is kept from the compiler, which otherwise chooses first."""
+    blas_threads: int | None = None
+    """The limit for pdrt's NumPy kernels. If it is None once the backend is open, pdrt sets it from the options."""
     identity: str | None = None
     """Names all that compiling depends on but the options and the plugin's own code. With None, no model is cached."""
 
@@ -111,6 +117,23 @@ class Backend:
 
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
+
+    def dtype_of(self, array: Array) -> np.dtype[Any] | None:
+        """NumPy's dtype for a device array, or None if it has none. By default it goes by name: `torch.int32`."""
+        if isinstance(array.dtype, np.dtype):
+            return array.dtype
+        name = str(array.dtype).rpartition(".")[2]
+        return np.dtype(name) if name in np.sctypeDict else None
+
+    def copy_on_device(self, array: Array) -> Array:
+        """An output that stays on the device, in memory that nothing else writes."""
+        return array.copy() if hasattr(array, "copy") else self.to_device(self.to_host(array))
+
+    def cast_on_device(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        """Widens an int32 input, for a model that can only compute with int64."""
+        if isinstance(getattr(array, "dtype", None), np.dtype) and hasattr(array, "astype"):
+            return array.astype(dtype)
+        return self.to_device(self.to_host(array).astype(dtype))
 
     def copy_on_host(self, target: np.ndarray, source: np.ndarray) -> None:
         """The copy that a handle makes of an input or output. The arrays have one shape and dtype."""
@@ -124,7 +147,17 @@ class Backend:
         """The function for every node of a core op that neither `kernel` nor the compiler takes."""
         from pdrt.ops import OPS
 
-        return functools.partial(OPS[op].kernel, self.xp)
+        return numpy_kernel(op, self.blas_threads) if self.xp is np else functools.partial(OPS[op].kernel, self.xp)
+
+    def through_numpy(self, op: str) -> Callable[..., Any]:
+        """A kernel for any arrays: it moves the operands to the host, runs pdrt's NumPy kernel, and moves back."""
+        kernel = numpy_kernel(op, self.blas_threads)
+
+        def run(*arrays: Array, **attrs: Any) -> Any:
+            results = kernel(*_map_arrays(self.to_host, arrays), **attrs)
+            return _map_arrays(lambda result: self.to_device(np.asarray(result)), results)
+
+        return run
 
     def kernel(self, node: Node, default: Callable[..., Any]) -> Callable[..., Any]:
         """The function that runs `node`, called as `default` is: `kernel(*arrays, **attrs)`."""
@@ -155,3 +188,18 @@ class Backend:
 
     def new_session(self) -> Session:
         return Session()
+
+
+def numpy_kernel(op: str, blas_threads: int | None) -> Callable[..., Any]:
+    """pdrt's kernel for a core op, on NumPy arrays. With None, BLAS keeps its own thread count."""
+    from pdrt.ops import OPS
+
+    kernel = functools.partial(OPS[op].kernel, np)
+    return functools.partial(blas_limit.call, blas_threads, kernel) if blas_threads and OPS[op].blas else kernel
+
+
+def _map_arrays(convert: Callable[[Array], Array], held: Any) -> Any:
+    """An omitted input is None, a tensor array is a tuple, and several results are a list."""
+    if type(held) in (list, tuple):
+        return type(held)(_map_arrays(convert, each) for each in held)
+    return None if held is None else convert(held)

@@ -1,7 +1,7 @@
 """The hooks that a plugin may implement. They run when a predictor is made, never for each op."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pluggy
 
@@ -12,6 +12,16 @@ SPEC_VERSION = 1
 
 hookspec = pluggy.HookspecMarker("pdrt")
 hookimpl = pluggy.HookimplMarker("pdrt")
+
+
+class CoreOp(NamedTuple):
+    """A plugin's own core op. The fields mean what those of `pdrt.ops.OpDef` do."""
+
+    rule: Callable[..., Any]
+    kernel: Callable[..., Any]
+    host: bool = False
+    blas: bool = False
+    random: bool = False
 
 
 @hookspec(firstresult=True)
@@ -32,6 +42,11 @@ def pdrt_open_backend(options: Options) -> Backend | None:
 @hookspec
 def pdrt_lowerings() -> Mapping[str, Any] | None:
     """Map the names of custom Paddle ops to `pdrt.lowering.Lowering` objects. They win over pdrt's own."""
+
+
+@hookspec
+def pdrt_core_ops() -> Mapping[str, CoreOp] | None:
+    """Map names to new core ops. Each is known as `plugin.name`, after the entry point, so that none can clash."""
 
 
 @hookspec

@@ -1,6 +1,7 @@
 """Finds the installed plugins, and opens the backend that was asked for."""
 
 import functools
+import sys
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -11,6 +12,7 @@ from pdrt.errors import BackendUnavailableError, Error
 from pdrt.plugins import hookspecs
 from pdrt.plugins.backend import Backend, Options
 from pdrt.plugins.pass_names import OWN_PASSES
+from pdrt.plugins.threads import usable_cores
 
 _DEFAULT_PLUGINS = {"cpu": "numpy", "gpu": "cupy"}
 
@@ -18,6 +20,13 @@ _DEFAULT_PLUGINS = {"cpu": "numpy", "gpu": "cupy"}
 def _precedence(entry: EntryPoint) -> tuple[bool, str, str]:
     """The later of two that clash is set aside: never a built-in one, and whatever the order of installing."""
     return not entry.module.startswith("pdrt_backends."), entry.name, entry.value
+
+
+def _refuse_taken_op_names(package: str) -> None:
+    """Its lowerings and passes would emit another's op in place of their own."""
+    registry = sys.modules.get("pdrt.ops.registry")  # Not imported here, since a warm start needs no op.
+    if registry and package in registry.CLASHES:
+        raise BackendUnavailableError(registry.CLASHES[package])
 
 
 class Plugins:
@@ -32,8 +41,10 @@ class Plugins:
         for entry in sorted(entry_points(group="pdrt"), key=_precedence):
             label = f"{entry.name} ({entry.value})" if entry.name in self.names else entry.name
             try:
-                self.register(entry.load(), entry.name)
-                self._packages[entry.name] = entry.module.partition(".")[0]
+                plugin, package = entry.load(), entry.module.partition(".")[0]
+                _refuse_taken_op_names(package)
+                self.register(plugin, entry.name)
+                self._packages[entry.name] = package
             except (Exception, SystemExit) as error:
                 self.broken[label] = f"{type(error).__name__}: {error}"
 
@@ -50,6 +61,7 @@ class Plugins:
             self.manager.register(plugin, name)
             self.manager.check_pending()
             additions = self._checked_additions(name)
+            self._add_core_ops(name)
         except BaseException:
             self.manager.unregister(plugin, name)
             raise
@@ -72,6 +84,15 @@ class Plugins:
         if taken := taken + [key for key in additions["pdrt_passes"] if key in OWN_PASSES]:
             raise BackendUnavailableError(f"pdrt or another plugin already provides {taken}")
         return additions
+
+    def _add_core_ops(self, name: str) -> None:
+        definitions = dict(*self.call(name, "pdrt_core_ops"))
+        if not all(isinstance(each, hookspecs.CoreOp) for each in definitions.values()):
+            raise BackendUnavailableError("pdrt_core_ops must map op names to CoreOp objects")
+        for key, each in definitions.items():
+            from pdrt.ops import op
+
+            op(each.rule, f"{name}.{key}", host=each.host, blas=each.blas, random=each.random)(each.kernel)
 
     @property
     def names(self) -> list[str]:
@@ -111,6 +132,8 @@ class Plugins:
         devices = self.call(name, "pdrt_devices") or ()
         if options.device != "cpu" and options.device not in (*devices, name):
             raise BackendUnavailableError(f"The backend {name!r} runs on {devices}, not on {options.device!r}.")
+        if backend.blas_threads is None and options.threads:
+            vars(backend)["blas_threads"] = min(options.threads, usable_cores())  # The class may be frozen.
         return backend
 
     def _serving(self, device: str) -> str:

@@ -15,7 +15,7 @@ from pdrt.compile_lock import COMPILING
 from pdrt.compiled.records import Variant
 from pdrt.errors import ConfigError, Error, InputError, ModelFormatError, UnsupportedError, unexpected
 from pdrt.files.locate import ModelPath
-from pdrt.runtime.inputs import LoD, check_array, check_lod, wrong_dtype
+from pdrt.runtime.inputs import LoD, check_adopted, check_array, check_lod, wrong_dtype
 from pdrt.runtime.state import State
 from pdrt.runtime.variants import Forms, Variants
 from pdrt.settings import Settings
@@ -103,9 +103,10 @@ class Engine:
             if isinstance(array, np.ndarray):
                 array = check_array(port, array)
                 inputs.append(array if backend.on_host else backend.to_device(array))
+                forms.append((array.dtype, array.ndim, len(lod)))
             else:
-                inputs.append(array := check_array(port, backend.adopt(array)))
-            forms.append((array.dtype, array.ndim, len(lod)))
+                inputs.append(array := backend.adopt(array))
+                forms.append((check_adopted(port, array, backend), port.rank, len(lod)))
             if lod:
                 offsets += check_lod(port.name, lod, array.shape)
         for array in state.arrays.values():
@@ -119,7 +120,7 @@ class Engine:
             elif to_host or index >= count:
                 outputs.append(np.asarray(backend.to_host(result), order="C"))
             else:
-                outputs.append(result.copy())
+                outputs.append(backend.copy_on_device(result))
         rest = iter(outputs[count:])
         lods = [[next(rest).tolist() for _ in range(levels)] if levels else [] for levels in variant.output_lod_levels]
         if state.arrays:
@@ -144,11 +145,12 @@ class Engine:
     def _execute_widened(self, session: plugins.Session, forms: Forms, inputs: list[Any]) -> tuple[Variant, list[Any]]:
         """Like Paddle, pdrt computes in the integer type that it is fed. Where the ops do not, int32 becomes int64."""
         changed_forms, changed_inputs = list(forms), list(inputs)
-        for index, (port, array) in enumerate(zip(self.signature.inputs, inputs)):
-            if not np.can_cast(array.dtype, port.dtype):
-                raise wrong_dtype(port, array.dtype)
-            changed_forms[index] = port.dtype, array.ndim, forms[index][2]
-            changed_inputs[index] = array.astype(port.dtype, copy=False)
+        for index, (port, (dtype, rank, levels)) in enumerate(zip(self.signature.inputs, forms)):
+            if not np.can_cast(dtype, port.dtype):
+                raise wrong_dtype(port, dtype)
+            if dtype != port.dtype:
+                changed_forms[index] = port.dtype, rank, levels
+                changed_inputs[index] = self.backend.cast_on_device(inputs[index], port.dtype)
         return self._execute(session, tuple(changed_forms), changed_inputs)
 
     def _refusal(self, forms: Forms, inputs: list[Any], cause: Error) -> InputError:

@@ -9,6 +9,7 @@ import numpy as np
 from pdrt.compiled.records import Port
 from pdrt.compiled.size_functions import MAX_ELEMENTS
 from pdrt.errors import InputError
+from pdrt.plugins import Backend
 
 LoD = list[list[int]]
 """Offsets for each level, outermost first."""
@@ -17,7 +18,7 @@ _NOT_SIZES = frozenset({bool, float, complex})
 """What a size can be when it is read from a tensor of the wrong dtype."""
 
 
-def check_array(port: Port, array: Any) -> Any:
+def check_array(port: Port, array: np.ndarray) -> np.ndarray:
     """`array`, in this machine's byte order. As in Paddle, int32 and int64 may stand for each other."""
     if array.dtype != port.dtype:
         native = array.dtype.newbyteorder("=")
@@ -25,11 +26,25 @@ def check_array(port: Port, array: Any) -> Any:
             raise wrong_dtype(port, array.dtype)
         array = array.astype(native, copy=False)
     if array.ndim != len(port.shape):
-        raise InputError(
-            f"The input {port.name!r} must have {port.rank} dimensions, like {list(port.shape)} "
-            f"(-1 is any size), but its shape is {list(array.shape)}."
-        )
+        raise _wrong_rank(port, array.shape)
     return array
+
+
+def check_adopted(port: Port, array: Any, backend: Backend) -> np.dtype[Any]:
+    """The dtype of an array of the backend's, which need not be like NumPy's."""
+    dtype = backend.dtype_of(array)
+    if dtype is None or (dtype != port.dtype and not {dtype, port.dtype} <= _IDS):
+        raise wrong_dtype(port, array.dtype)
+    if len(array.shape) != len(port.shape):
+        raise _wrong_rank(port, array.shape)
+    return dtype
+
+
+def _wrong_rank(port: Port, shape: Sequence[int]) -> InputError:
+    return InputError(
+        f"The input {port.name!r} must have {port.rank} dimensions, like {list(port.shape)} "
+        f"(-1 is any size), but its shape is {list(shape)}."
+    )
 
 
 def wrong_dtype(port: Port, dtype: np.dtype[Any]) -> InputError:

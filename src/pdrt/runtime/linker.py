@@ -11,6 +11,8 @@ import numpy as np
 from pdrt.compiled import records
 from pdrt.errors import InputError
 from pdrt.plugins import Backend, Session
+from pdrt.plugins.backend import numpy_kernel
+from pdrt.runtime.checked_step import CheckedStep
 from pdrt.runtime.steps import Frame, IfStep, KernelStep, SegmentStep, Step, WhileStep
 
 if TYPE_CHECKING:
@@ -101,8 +103,12 @@ class _Linker:
         self.calls_kernels = False
 
     def block(self, record: records.Block) -> Block:
-        planners = (_Planner(stage, list(map(self._timed, stage.steps))) for stage in record.stages)
+        planners = (_Planner(stage, list(map(self._checked, stage.steps))) for stage in record.stages)
         return Block(record, [functools.lru_cache(self._plans_kept)(planner.plan) for planner in planners])
+
+    def _checked(self, record: records.Step) -> Step:
+        step = self._timed(record)
+        return CheckedStep(step, record.checked, self._backend) if record.checked else step
 
     def _timed(self, record: records.Step) -> Step:
         step, work = self._step(record), record.work
@@ -126,4 +132,6 @@ class _Linker:
         if work.op in ("to_host", "to_device"):
             move = getattr(self._backend, work.op)
             return move if work.gives_tensor else lambda array: tuple(map(move, array))
-        return (Backend() if work.on_host else self._backend).default_kernel(work.op)
+        if work.on_host:
+            return numpy_kernel(work.op, self._backend.blas_threads)
+        return self._backend.default_kernel(work.op)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +31,10 @@ class ModelCache:
         packages = plugins.installed().packages()
         if backend.identity is None or packages is None or settings.debug_dir or settings.profile:
             return None
-        code = [fingerprints.of_package(name) for name in packages]
+        # A subclass inherits `name` and `identity`, and its code may lie outside every plugin's package.
+        classes = [f"{each.__module__}.{each.__qualname__}" for each in type(backend).__mro__]
+        homes = {name.partition(".")[0] for name in classes} - sys.stdlib_module_names
+        code = [fingerprints.of_package(name) for name in sorted({*packages, *homes})]
         if None in code or cache.directory() is None:
             return None
         options = replace(settings.options, threads=None, low_precision_ops=frozenset())
@@ -39,7 +43,8 @@ class ModelCache:
             settings.passes,
             *map(sorted, (settings.skipped_passes, settings.options.low_precision_ops)),
         )
-        return cls(repr((packages, code, np.__version__, backend.name, backend.identity, options, choices)), packages)
+        compiled_by = classes, backend.name, backend.identity
+        return cls(repr((packages, code, np.__version__, compiled_by, options, choices)), packages)
 
     def load(self, digest: str) -> CompiledModel | None:
         data = cache.load(cache.MODELS, f"{self._recipe} {digest}")

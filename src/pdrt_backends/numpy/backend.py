@@ -11,6 +11,7 @@ import numpy as np
 
 from pdrt.plugins import Backend, Compiler, Options, Peaks, RunnableSegment, Session
 from pdrt.plugins.pass_names import FUSE_PASS, LOW_PRECISION_PASS
+from pdrt.plugins.threads import usable_cores
 from pdrt_backends.numpy.native.arena import ArenaSession
 from pdrt_backends.numpy.native.layout import MAX_THREADS
 from pdrt_backends.numpy.native.loader import why_memory_cannot_execute
@@ -18,7 +19,6 @@ from pdrt_backends.numpy.native.pool import executor
 from pdrt_backends.numpy.native.segment import NativeSegment
 from pdrt_backends.numpy.native.standalone import copier
 from pdrt_backends.numpy.native.target import host
-from pdrt_backends.numpy.threads import blas_limit, usable_cores
 
 if TYPE_CHECKING:
     from pdrt.graph import Graph
@@ -28,15 +28,21 @@ _SUPPRESSING_OPS = ("multiclass_nms", "nms", "proposals")
 
 
 class NumpyBackend(Backend):
-    """The compiler and the ops are imported where they are used, since a cached model may need neither."""
+    """Plugins may subclass it: what their `kernel` gives is run, and the other nodes stay compiled.
+
+    The compiler and the ops are imported where they are used, since a cached model may need neither.
+    """
 
     name = "numpy"
+    kernel_overrides_compiler = True
 
     def __init__(self, options: Options) -> None:
         cores = usable_cores()
         self.threads = min(options.threads or cores, cores, MAX_THREADS)
         self.target = target = host() if options.compiled and _may_make_code() else None
         self.identity = repr(target and (target.key, target.l2_bytes, target.has_spare_adders))
+        # BLAS sums in another order on more threads, and compiled models promise the same bits on any number.
+        self.blas_threads = 1 if target else self.threads
         self._copy: Callable[[np.ndarray, np.ndarray], None] = np.copyto
         if target:
             executor(target)  # Now, so that no run needs the cache or the compiler.
@@ -79,17 +85,12 @@ class NumpyBackend(Backend):
         return [NativeSegment(image, self.target, self.threads) for image in saved] if self.target else saved
 
     def default_kernel(self, op: str) -> Callable[..., Any]:
-        from pdrt.ops import OPS
-
         kernel = super().default_kernel(op)
         if self.target and op in _SUPPRESSING_OPS:
             from pdrt_backends.numpy.native.suppression import compiled_suppress
 
             return functools.partial(kernel, suppress=compiled_suppress(self.target))
-        # BLAS sums in another order on more threads, and compiled models promise the same bits on any number.
-        return (
-            functools.partial(blas_limit.call, 1 if self.target else self.threads, kernel) if OPS[op].blas else kernel
-        )
+        return kernel
 
     def copy_on_host(self, target: np.ndarray, source: np.ndarray) -> None:
         self._copy(target, source)
