@@ -3,12 +3,14 @@ import sys
 import pytest
 
 from pdrt import plugins
+from pdrt.ops import OPS, registry
 
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     """Installs plugins, each given as an entry-point name and the source of its module."""
-    modules = []
+    modules, own_ops = [], set(OPS)
+    monkeypatch.setattr(registry, "CLASHES", {})
 
     def write(**sources):
         metadata = tmp_path / "plugins-1.dist-info"
@@ -23,5 +25,7 @@ def install(tmp_path, monkeypatch):
 
     yield write
     plugins.installed.cache_clear()
+    for name in [name for name in OPS.keys() - own_ops if "." in name]:
+        del OPS[name]
     for module in modules:
         sys.modules.pop(module, None)

@@ -35,11 +35,14 @@ FAULTS = {
     "passes raises": (OPENS + SPOILS_RELU + hook("passes()", "raise KeyError('oops')"), "oops"),
     "devices is text": (OPENS + hook("devices()", "return 'npu'"), "list of names"),
     "bare lowering": (OPENS + hook("lowerings()", "return {'relu': print}"), "Lowering objects"),
+    "bare core op": (OPENS + hook("core_ops()", "return {'mine': print}"), "CoreOp objects"),
+    "taken core op": (OPENS + "from pdrt.ops import op\nop(print, 'matmul')(lambda xp: None)", "name is in use"),
     "taken pass": (OPENS + hook("passes()", "return {'lower_pass': print}"), "already provides"),
     "taken plugin pass": (OPENS + hook("passes()", "return {'cpu_int8_pass': print}"), "already provides"),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*defines the core op")
 @pytest.mark.parametrize(("source", "reason"), FAULTS.values(), ids=FAULTS)
 def test_a_faulty_plugin_is_reported_and_the_others_work(install, tmp_path, capsys, source, reason):
     install(faulty=source, sound=OPENS + hook("devices()", "return ['npu']"))

@@ -18,7 +18,7 @@ from pdrt import inference, plugins
 from pdrt.plugins import hookspecs
 
 GUIDE = (Path(__file__).parents[2] / "docs/backends.md").read_text()
-FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
+FILES = dict(re.findall(r"```\w+\n# ([\w.]+)[^\n]*\n(.*?)```", GUIDE, re.DOTALL))
 
 
 @pytest.fixture
@@ -50,6 +50,34 @@ def test_an_overridden_kernel_runs_only_on_its_backend(mine, tmp_path):
         for backend, calls in (None, 0), ("mine", 1):
             assert pdrt.load(folder, backend=backend).run({"x": X})["y"].tolist() == [3, 1]
             assert kernel.call_count == calls
+
+
+def test_the_other_nodes_stay_compiled(mine, tmp_path):
+    model = Legacy().feed("x")
+    model.op("tanh", "x", "t")
+    model.op("reduce_max", "t", "y", dim=[1], keep_dim=True, reduce_all=False)
+    engine, profile = pdrt.load(model.fetch("y").save(tmp_path / "model"), backend="mine").engine.profiled()
+    engine.run([X])
+    assert [record.op for record in profile.records if record.kernel == "plain mine"] == ["reduce"]
+    assert len(profile.records) == 2
+
+
+def test_a_pass_emits_its_plugins_core_op_whose_name_another_may_use(install, tmp_path):
+    source = FILES["pdrt_squares.py"]
+    install(squares=source, other=source.replace("squares", "other").replace("xp.square", "xp.negative"))
+    model = Legacy().feed("x")
+    model.op("elementwise_mul", {"X": "x", "Y": "x"}, "y", axis=-1)
+    folder = model.fetch("y").save(tmp_path / "model")
+    for name, expected in [("squares_pass", X * X), ("other_pass", -X)] * 2:
+        config = inference.Config(folder)
+        config.pass_builder().insert_pass(0, name)
+        predictor = inference.create_predictor(config)
+        np.testing.assert_array_equal(predictor.engine.run([X])[0][0], expected)
+
+
+def test_the_compiler_is_the_one_in_the_example():
+    example = (Path(__file__).parents[2] / "examples/pdrt-jax/src/pdrt_jax/backend.py").read_text()
+    assert example[example.index("class JaxBackend") :] in GUIDE
 
 
 @pytest.mark.parametrize("backend", [None, "mine"])
