@@ -86,7 +86,8 @@ def test_a_custom_op_runs_on_any_backend(mine, tmp_path, backend):
     np.testing.assert_allclose(y, [[2 / 3, 1, 1.2], [2 / 3, 2 / 3, -2 / 3]], rtol=1e-6)
 
 
-def test_a_pass_runs_when_the_backend_or_the_user_lists_it(mine, tmp_path):
+def test_a_pass_runs_when_the_backend_or_the_user_lists_it(mine, tmp_path, monkeypatch):
+    monkeypatch.setenv("PDRT_CACHE_DIR", str(tmp_path / "cache"))  # A cached model runs no pass.
     folder, changes, rules = one_op(tmp_path, "soft_clip", limit=3.0), [], mine.reciprocals
     with mock.patch.object(mine, "reciprocals", lambda graph: changes.append(rules(graph))):
         pdrt.load(folder)
