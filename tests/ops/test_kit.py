@@ -54,9 +54,10 @@ def test_check_looks_at_names():
         check(dataclasses.replace(smoke("relu"), output_names=["other"]))
 
 
-def test_an_archive_is_written_back_as_it_was_read(tmp_path):
-    archive.write(tmp_path / "smoke.xz", cases("smoke"))
-    for copy, case in zip(archive.read(tmp_path / "smoke.xz"), cases("smoke"), strict=True):
+@pytest.mark.parametrize("family", ["smoke", "refusals"])
+def test_an_archive_is_written_back_as_it_was_read(tmp_path, family):
+    archive.write(tmp_path / f"{family}.xz", cases(family))
+    for copy, case in zip(archive.read(tmp_path / f"{family}.xz"), cases(family), strict=True):
         np.testing.assert_equal(vars(copy), vars(case))
 
 

@@ -72,7 +72,8 @@ def _export_static(row, dynamic, folder):
             executor.run(startup)
         for name in sorted({parameter.name for parameter in main.global_block().all_parameters()}):
             if name not in inputs.weights:
-                inputs.weights[name] = _stand_in(np.array(static.global_scope().var(name).get_tensor()))
+                initial = np.array(static.global_scope().var(name).get_tensor())
+                inputs.weights[name] = _learned(initial) if row.style == "block" else _stand_in(initial)
         for name, array in inputs.weights.items():
             static.global_scope().var(name).get_tensor().set(array, base.CPUPlace())
         if IS_FLUID:
@@ -92,6 +93,12 @@ def _stand_in(initial):
         return initial
     low, high = (0.5, 1.5) if (initial == 1).all() else (-0.75, 0.75)
     return table.floats(*initial.shape, low=low, high=high, dtype=initial.dtype)
+
+
+def _learned(initial):
+    if initial.ndim < 2:
+        return _stand_in(initial)
+    return table.learned(*initial.shape, fan_in=len(initial) if initial.ndim == 2 else initial[0].size)
 
 
 def _append_op(row, inputs, block):

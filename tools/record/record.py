@@ -19,7 +19,6 @@ from pdrt.testing import Case, Run, Tensor, archive, check
 
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache" / "pdrt-peers"))
 ENVIRONMENTS = {table.V1: "paddle1", table.V2: "paddle2", table.V3: "paddle3"}
-MODES = {"plain": lambda config: config.disable_compiled_kernels(), "compiled": None}
 
 
 def content(value, within=()):
@@ -76,19 +75,18 @@ def record(args, release, rows):
                     print((folder / f"{number}.log").read_text(errors="replace"))
                 continue
             runs = [Run(*([Tensor(*pair) for pair in side] for side in run)) for run in outcome.pop("runs")]
+            outcome["refused"] = [[Tensor(*pair) for pair in inputs] for inputs in outcome["refused"]]
             yield Case(args.family, row.name, release, digest(row), shapes_only=row.shapes_only, runs=runs, **outcome)
 
 
 def count_failures(cases):
     failures = 0
     for case in cases:
-        for mode, configure in MODES.items():
-            try:
-                check(case, configure)
-            except Exception as error:
-                failures += 1
-                print(f"FAIL {case} ({mode}): {type(error).__name__}: {' '.join(str(error).split())[:400]}")
-                break
+        try:
+            check(case)
+        except Exception as error:
+            failures += 1
+            print(f"FAIL {case}: {type(error).__name__}: {' '.join(str(error).split())[:400]}")
     print(f"{len(cases) - failures} passed, {failures} failed")
     return failures
 

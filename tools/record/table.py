@@ -31,6 +31,13 @@ def bools(*shape):
     return ints(*shape, low=0, high=1, dtype="bool")
 
 
+def learned(*shape, fan_in):
+    """Weights that pass for trained ones. They repeat with a long prime period, so any number compress to 2 KB."""
+    period = np.random.RandomState(0).standard_normal(1021).astype("float16").astype("float32")
+    scale = 2.0 ** -round(np.log2(fan_in) / 2)
+    return np.resize(np.roll(period, stream.randint(len(period))), shape) * np.float32(scale)
+
+
 def f32(values):
     return np.array(values, "float32")
 
@@ -69,6 +76,14 @@ def fixed(array, **options):
     return feed(array, shape=np.shape(array), **options)
 
 
+class refusing(feed):
+    """A model input with one good array, then an array for each run that Paddle must refuse."""
+
+    def __init__(self, good, *bad, **options):
+        super().__init__(good, **options)
+        self.bad = [np.asarray(array) for array in bad]
+
+
 class weight:
     """A constant, stored in the params file."""
 
@@ -99,6 +114,11 @@ def op(name, inputs, attrs=None, outputs="Out", releases=(V1, V2, V3), shapes_on
 def api(name, function, *inputs, releases=(V2, V3), shapes_only=False):
     """`function(paddle, *tensors)`, exported as a static graph."""
     return Row("api", name, releases, shapes_only, function=function, inputs=_tensor(inputs))
+
+
+def block(name, function, *inputs, releases=(V2, V3)):
+    """As `api`, but the layers that `function` creates get `learned` weights."""
+    return Row("block", name, releases, False, function=function, inputs=_tensor(inputs))
 
 
 def fluid(name, function, *inputs, releases=V1, shapes_only=False):

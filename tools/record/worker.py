@@ -34,7 +34,22 @@ def record(row, dynamic, folder):
     params = folder / "model.pdiparams"
     found["params"] = params.read_bytes() if params.exists() else b""
     found["runs"] = [(list(run.values()), outputs) for run, outputs in zip(runs, answers)]
+    found["refused"] = [list(run.values()) for run in confirmed_refusals(feeds, runs[0], folder)]
     return found
+
+
+def confirmed_refusals(feeds, good, folder):
+    """The good run with one input spoilt at a time."""
+    for name, value in feeds.items():
+        for array in value.bad if isinstance(value, table.refusing) else ():
+            run = {**good, name: (array, good[name][1])}
+            try:
+                export.answer(folder, [run])
+            except Exception as error:
+                print(reason(error), file=sys.stderr)
+                yield run
+            else:
+                raise ValueError(f"Paddle accepts {name} = {array.tolist()}")
 
 
 def reason(error):

@@ -1,4 +1,4 @@
-"""The conformance kit: tiny programs exported by real Paddle, with its answers, to hold any backend to.
+"""The conformance kit: programs exported by real Paddle, with its answers, to hold any backend to.
 
 @pytest.mark.parametrize("case", pdrt.testing.cases(), ids=str)
 def test_backend_agrees_with_paddle(case):
@@ -7,5 +7,17 @@ def test_backend_agrees_with_paddle(case):
 
 from pdrt.testing.archive import Case, Run, Tensor, cases, families
 from pdrt.testing.checking import TOLERANCE, assert_matches, check
+from pdrt.testing.usage import OpUsage, counting_ops
 
-__all__ = ["TOLERANCE", "Case", "Run", "Tensor", "assert_matches", "cases", "check", "families"]
+__all__ = [
+    "TOLERANCE",
+    "Case",
+    "OpUsage",
+    "Run",
+    "Tensor",
+    "assert_matches",
+    "cases",
+    "check",
+    "counting_ops",
+    "families",
+]

@@ -1,7 +1,7 @@
 """Recorded cases, and the archives that hold them.
 
 An archive is one xz stream, so that cases compress against each other. For each case it has a line of JSON, then the
-program, the parameters, and each run's inputs and outputs as raw bytes.
+program, the parameters, each run's inputs and outputs, and the refused inputs as raw bytes.
 """
 
 import io
@@ -9,7 +9,7 @@ import json
 import lzma
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ class Case:
     program: bytes
     params: bytes
     runs: list[Run]
+    refused: list[list[Tensor]] = field(default_factory=list)  # sets of inputs for which Paddle raises
 
     def __repr__(self) -> str:
         return f"{self.family}/{self.name}/{self.release}"
@@ -85,19 +86,25 @@ def read(path: Path) -> Iterator[Case]:
         header = json.loads(line)
         program, params = (stream.read(size) for size in header["sizes"])
         runs = [Run(*([tensor(*spec) for spec in side] for side in run)) for run in header["runs"]]
-        yield Case(path.stem, program=program, params=params, runs=runs, **{key: header[key] for key in _TEXT_FIELDS})
+        refused = [[tensor(*spec) for spec in inputs] for inputs in header.get("refused", ())]
+        texts = {key: header[key] for key in _TEXT_FIELDS}
+        yield Case(path.stem, program=program, params=params, runs=runs, refused=refused, **texts)
 
 
 def write(path: Path, recorded: Iterable[Case]) -> None:
+    def specs(tensors: list[Tensor]) -> list[Any]:
+        return [(array.dtype.str, array.shape, lod) for array, lod in tensors]
+
     parts = []
     for case in recorded:
         header: dict[str, Any] = {key: getattr(case, key) for key in _TEXT_FIELDS}
         header["sizes"] = [len(case.program), len(case.params)]
-        header["runs"] = [
-            [[(array.dtype.str, array.shape, lod) for array, lod in side] for side in run] for run in case.runs
-        ]
+        header["runs"] = [[specs(side) for side in run] for run in case.runs]
+        if case.refused:
+            header["refused"] = [specs(inputs) for inputs in case.refused]
         parts += [json.dumps(header).encode(), b"\n", case.program, case.params]
         parts += [tensor.array.tobytes() for run in case.runs for side in run for tensor in side]
+        parts += [tensor.array.tobytes() for inputs in case.refused for tensor in inputs]
     partial = path.with_suffix(".partial")
     partial.write_bytes(lzma.compress(b"".join(parts), preset=6 | lzma.PRESET_EXTREME))
     partial.replace(path)

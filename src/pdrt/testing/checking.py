@@ -1,12 +1,15 @@
 """Run a recorded case and compare the answers with Paddle's."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pdrt.inference import Config, create_predictor
+from pdrt.errors import Error, InputError
+from pdrt.inference import Config, Predictor, create_predictor
 from pdrt.testing.archive import Case, Run, Tensor
+from pdrt.testing.overlapping import run_together
 
 # By dtype: (error relative to each value, error relative to the tensor's largest value). Other dtypes are exact.
 TOLERANCE = {
@@ -31,11 +34,14 @@ def assert_matches(got: np.ndarray, want: np.ndarray, label: str = "") -> None:
     np.testing.assert_allclose(got, want, rtol=relative, atol=absolute * scale, err_msg=label)
 
 
-def check(case: Case, configure: Callable[[Any], object] | None = None, *, backend: str | None = None) -> None:
-    """Raise AssertionError unless pdrt gives Paddle's names, shapes, dtypes, LoD and values.
+def check(
+    case: Case, configure: Callable[[Any], object] | None = None, *, backend: str | None = None, also_plain: bool = True
+) -> None:
+    """Raise AssertionError unless pdrt answers and refuses as Paddle does, from one thread and from two.
 
     :param configure: Called with the `pdrt.inference.Config` before the predictor is made.
     :param backend: The name of the backend plugin to run on; by default the one that the config selects.
+    :param also_plain: Whether to check again with compiled kernels off, if they were on.
     """
     config = Config()
     config.set_model_buffer(case.program, len(case.program), case.params, len(case.params))
@@ -43,28 +49,75 @@ def check(case: Case, configure: Callable[[Any], object] | None = None, *, backe
         config.enable_custom_device(backend)
     if configure is not None:
         configure(config)
-    predictor = create_predictor(config)
-    _assert_equal(list(predictor.get_input_names()), case.input_names, f"{case}: input names")
-    _assert_equal(list(predictor.get_output_names()), case.output_names, f"{case}: output names")
-    # The first inputs come again at the end, since a run must leave no state behind.
-    for number, run in enumerate([*case.runs, case.runs[0]]):
-        for name, got, want in zip(case.output_names, _answers(predictor, case, run), run.outputs):
-            label = f"{case}: run {number}, output {name!r}"
-            (_assert_same_type if case.shapes_only else assert_matches)(got.array, want.array, label)
-            if want.lod:
-                _assert_equal(got.lod, want.lod, f"{label}: LoD")
+    _check_predictor(case, create_predictor(config), str(case))
+    if also_plain and config.choices.compiled:
+        config.disable_compiled_kernels()
+        _check_predictor(case, create_predictor(config), f"{case} with plain kernels")
 
 
-def _answers(predictor: Any, case: Case, run: Run) -> list[Tensor]:
-    for name, (array, lod) in zip(case.input_names, run.inputs):
+def _check_predictor(case: Case, predictor: Predictor, label: str) -> None:
+    _assert_equal(list(predictor.get_input_names()), case.input_names, f"{label}: input names")
+    _assert_equal(list(predictor.get_output_names()), case.output_names, f"{label}: output names")
+    for number, run in enumerate(case.runs):
+        _compare(case, _answers(predictor, run.inputs), run, f"{label}: run {number}")
+    for number, inputs in enumerate(case.refused):
+        _assert_refused(predictor, inputs, f"{label}: refused run {number}")
+        _compare(case, _answers(predictor, case.runs[0].inputs), case.runs[0], f"{label}: after refused run {number}")
+    _check_two_threads(case, predictor, label)
+
+
+def _check_two_threads(case: Case, predictor: Predictor, label: str) -> None:
+    """Nothing is copied, and nothing is compared until the end, so writes to inputs and to earlier outputs show."""
+
+    def answer(twin: Predictor, numbers: range) -> list[tuple[int, Run]]:
+        done = []
+        for number in numbers:
+            inputs = [Tensor(array.copy(), lod) for array, lod in case.runs[number].inputs]
+            arrays, lods = twin.run_arrays([each.array for each in inputs], [each.lod for each in inputs])
+            done.append((number, Run(inputs, list(map(Tensor, arrays, lods)))))
+        return done
+
+    numbers = range(len(case.runs))
+    jobs = [functools.partial(answer, predictor, numbers), functools.partial(answer, predictor.clone(), numbers[::-1])]
+    # Pausing takes time, and pays only where the threads hold different data.
+    package = predictor.engine.backend.__module__.partition(".")[0] if len(numbers) > 1 else None
+    for done in run_together(jobs, pausing_in=package):
+        for number, (inputs, outputs) in done:
+            run, where = case.runs[number], f"{label}: run {number} beside another thread"
+            for name, after, before in zip(case.input_names, inputs, run.inputs):
+                if after.array.tobytes() != before.array.tobytes():
+                    raise AssertionError(f"{where}: the input {name!r} was overwritten")
+            _compare(case, outputs, run, where)
+
+
+def _assert_refused(predictor: Predictor, inputs: list[Tensor], label: str) -> None:
+    try:
+        _answers(predictor, inputs)
+    except InputError:
+        return
+    except Error as error:
+        raise AssertionError(f"{label}: expected InputError, got {error!r}") from error
+    raise AssertionError(f"{label}: expected InputError, got an answer for {[each.array.tolist() for each in inputs]}")
+
+
+def _answers(predictor: Predictor, inputs: list[Tensor]) -> list[Tensor]:
+    for name, (array, lod) in zip(predictor.get_input_names(), inputs):
         handle = predictor.get_input_handle(name)
         handle.reshape(list(array.shape))
         handle.copy_from_cpu(array)
         if lod:
             handle.set_lod(lod)
     predictor.run()
-    handles = [predictor.get_output_handle(name) for name in case.output_names]
+    handles = [predictor.get_output_handle(name) for name in predictor.get_output_names()]
     return [Tensor(handle.copy_to_cpu(), [list(level) for level in handle.lod()]) for handle in handles]
+
+
+def _compare(case: Case, outputs: list[Tensor], run: Run, label: str) -> None:
+    for name, got, want in zip(case.output_names, outputs, run.outputs):
+        where = f"{label}, output {name!r}"
+        (_assert_same_type if case.shapes_only else assert_matches)(got.array, want.array, where)
+        if want.lod:
+            _assert_equal(got.lod, want.lod, f"{where}: LoD")
 
 
 def _assert_same_type(got: np.ndarray, want: np.ndarray, label: str) -> None:
