@@ -1,0 +1,64 @@
+"""The kit's blocks must reach every fast kernel of the built-in backends."""
+
+import importlib
+import inspect
+import pkgutil
+from unittest import mock
+
+import pytest
+from cupy_standin import installed
+
+import pdrt
+import pdrt_backends.numpy
+from pdrt.testing import cases
+from pdrt_backends.cupy import kernels as gpu_kernels
+from pdrt_backends.cupy import toolchain
+from pdrt_backends.numpy.jit.launch import Launch
+
+BLOCKS = [case for case in cases("blocks") if case.release == "3.3.1"]
+
+
+def cpu_kernel_generators():
+    found = pkgutil.walk_packages(pdrt_backends.numpy.__path__, "pdrt_backends.numpy.")
+    modules = [importlib.import_module(each.name) for each in found if ".kernels." in each.name]
+    return {
+        name
+        for module in modules
+        for name, function in inspect.getmembers(module, inspect.isfunction)
+        if list(inspect.signature(function).parameters)[:2] == ["k", "work"] and not name.startswith("_")
+    }
+
+
+def test_the_blocks_reach_every_cpu_kernel(tmp_path):
+    ran = set()
+    with mock.patch.object(Launch, "add", autospec=True, side_effect=Launch.add) as add:
+        for number, case in enumerate(BLOCKS):
+            (folder := tmp_path / str(number)).mkdir()
+            engine, profile = pdrt.load(case.save(folder)).engine.profiled()
+            if engine.backend.compiler is None:
+                pytest.skip("compiled kernels are off")
+            engine.run([tensor.array for tensor in case.runs[0].inputs])
+            ran |= {name for record in profile.records for name in record.kernel.split("+")}
+    wanted = cpu_kernel_generators() | {"gemm_paired"}
+    if not engine.backend.target.has_spare_adders:
+        wanted -= {"balance", "gemm_paired"}
+    assert "depthwise" in wanted and wanted - ran == set()
+
+    # A profile gives these variants one name.
+    parameters = [call.kwargs for call in add.call_args_list]
+    assert {each["tiling"].size for each in parameters if "tiling" in each} == {2, 4}
+    assert any(each["right"].tile.fold > 1 for each in parameters if "right" in each)
+
+
+def test_the_blocks_reach_every_gpu_kernel_writer(tmp_path):
+    writers = {op: mock.Mock(side_effect=writer) for op, writer in gpu_kernels.WRITERS.items()}
+    with (
+        installed(capability="90"),
+        mock.patch.dict(gpu_kernels.WRITERS, writers),
+        mock.patch.object(gpu_kernels.products, "depthwise", side_effect=gpu_kernels.maps.depthwise) as depthwise,
+        mock.patch.object(toolchain, "identity", return_value="Writing kernels needs no Triton."),
+    ):
+        for number, case in enumerate(BLOCKS):
+            (folder := tmp_path / str(number)).mkdir()
+            pdrt.load(case.save(folder), device="gpu")
+    assert [op for op, writer in (writers | {"depthwise": depthwise}).items() if not writer.called] == []
