@@ -110,6 +110,7 @@ def kept(*lengths):
 
 
 CASES = [
+    block("residual.tiny_map", lambda p, x: residual(p, x, 37), twice(1, 3, 5, 6)),
     block("residual.small_map", lambda p, x: residual(p, x, 37), twice(1, 3, 10, 12)),
     block("residual.large_map", lambda p, x: residual(p, x, 21), twice(1, 3, 31, 35)),
     block("stem", stem, two_sizes((2, 3, 29, 35), (1, 3, 40, 27))),
