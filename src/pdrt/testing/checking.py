@@ -81,7 +81,11 @@ def _check_two_threads(case: Case, predictor: Predictor, label: str) -> None:
     jobs = [functools.partial(answer, predictor, numbers), functools.partial(answer, predictor.clone(), numbers[::-1])]
     # Pausing takes time, and pays only where the threads hold different data.
     package = predictor.engine.backend.__module__.partition(".")[0] if len(numbers) > 1 else None
-    for done in run_together(jobs, pausing_in=package):
+    try:
+        by_thread = run_together(jobs, pausing_in=package)
+    except Error as error:
+        raise AssertionError(f"{label}: a run that works alone fails beside another thread: {error}") from error
+    for done in by_thread:
         for number, (inputs, outputs) in done:
             run, where = case.runs[number], f"{label}: run {number} beside another thread"
             for name, after, before in zip(case.input_names, inputs, run.inputs):
