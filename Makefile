@@ -42,6 +42,7 @@ gpu-check:
 
 docs: .venv/installed
 	$(BIN)/python tools/ops_page.py
+	$(BIN)/python tools/core_ops.py
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

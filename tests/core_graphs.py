@@ -84,6 +84,7 @@ def hardswish(b, x):
 
 def pool(b, x, kind, **attrs):
     sizes = tuple((size + 1) // 2 + 1 for size in x.shape[1:-1])
+    attrs.setdefault("counts_padding", False)
     return b.pool(x, kind=kind, sizes=sizes, window=(4, 4), strides=(2, 2), pads=((2, 2), (2, 2)), **attrs)
 
 

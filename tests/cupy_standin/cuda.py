@@ -127,12 +127,12 @@ class MemoryPool:
     """Only keeps the books. Like CuPy's, it frees nothing unless told to, even when it is dropped."""
 
     def __init__(self):
-        self._blocks = []
+        self._blocks, self._machine = [], machine.now
 
     def malloc(self, size):
         pointer = _Pooled()
         self._blocks.append((weakref.ref(pointer), size))
-        machine.now.bytes_held += size
+        self._machine.bytes_held += size
         return pointer
 
     def total_bytes(self):
@@ -140,7 +140,7 @@ class MemoryPool:
 
     def free_all_blocks(self):
         before, self._blocks = self.total_bytes(), [(pointer, size) for pointer, size in self._blocks if pointer()]
-        machine.now.bytes_held -= before - self.total_bytes()
+        self._machine.bytes_held -= before - self.total_bytes()
 
 
 class Function:

@@ -5,6 +5,7 @@ from model_files import DENSE_OF_X, X, dense_legacy, dense_pir
 import pdrt
 from pdrt import analysis, inference
 from pdrt.inference import Config, PrecisionType, create_predictor
+from pdrt.paddle_ops import CONVOLUTIONS, PRODUCTS
 
 
 def answer(config):
@@ -79,8 +80,8 @@ def test_hints_are_echoed_and_change_nothing(config):
 @pytest.mark.parametrize(
     ("call", "precision", "ops"),
     [
-        (lambda c: (c.enable_onednn_bfloat16(), c.set_bfloat16_op({"mul"})), "bfloat16", {"mul"}),
-        (lambda c: c.enable_mkldnn_int8({"conv2d"}), "int8", {"conv2d"}),
+        (lambda c: (c.enable_onednn_bfloat16(), c.set_bfloat16_op({"mul"})), "bfloat16", PRODUCTS),
+        (lambda c: c.enable_mkldnn_int8({"conv2d"}), "int8", CONVOLUTIONS),
         (lambda c: (c.enable_mkldnn_bfloat16(), c.enable_gpu()), "float32", set()),
         (lambda c: (c.enable_gpu(), c.enable_tensorrt_engine(precision_mode=Config.Half)), "float16", set()),
         (lambda c: (c.enable_use_gpu(9, 0, Config.Half), c.disable_gpu()), "float32", set()),

@@ -86,7 +86,8 @@ def test_the_named_tests_exist_and_name_their_ops(file, tests):
         assert [name for name in names.split() if name.rpartition(".")[2] not in sources[test]] == []
 
 
-def test_the_page_of_ops_is_up_to_date():
-    script = HERE.parents[1] / "tools" / "ops_page.py"
+@pytest.mark.parametrize("generator", ["ops_page.py", "core_ops.py"])
+def test_generated_files_are_up_to_date(generator):
+    script = HERE.parents[1] / "tools" / generator
     result = subprocess.run([sys.executable, script, "--check"], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")

@@ -51,14 +51,18 @@ def test_the_blocks_reach_every_cpu_kernel(tmp_path):
 
 
 def test_the_blocks_reach_every_gpu_kernel_writer(tmp_path):
-    writers = {op: mock.Mock(side_effect=writer) for op, writer in gpu_kernels.WRITERS.items()}
+    found, writer_of = set(), gpu_kernels.writer_of
+
+    def watch(node):
+        found.add(writer := writer_of(node))
+        return writer
+
     with (
         installed(capability="90"),
-        mock.patch.dict(gpu_kernels.WRITERS, writers),
-        mock.patch.object(gpu_kernels.products, "depthwise", side_effect=gpu_kernels.maps.depthwise) as depthwise,
+        mock.patch.object(gpu_kernels, "writer_of", watch),
         mock.patch.object(toolchain, "identity", return_value="Writing kernels needs no Triton."),
     ):
         for number, case in enumerate(BLOCKS):
             (folder := tmp_path / str(number)).mkdir()
             pdrt.load(case.save(folder), device="gpu")
-    assert [op for op, writer in (writers | {"depthwise": depthwise}).items() if not writer.called] == []
+    assert set(gpu_kernels.WRITERS) - found == set()

@@ -6,6 +6,7 @@ from digits import output_of, script
 from model_files import DENSE_OF_X, Legacy, X, dense_legacy
 
 import pdrt
+from pdrt import plugins
 from pdrt.cli import main
 from pdrt.errors import BackendUnavailableError, InternalError, UnsupportedError
 from pdrt.formats.schema import AttrType
@@ -38,7 +39,6 @@ FAULTS = {
     "bare core op": (OPENS + hook("core_ops()", "return {'mine': print}"), "CoreOp objects"),
     "taken core op": (OPENS + "from pdrt.ops import op\nop(print, 'matmul')(lambda xp: None)", "name is in use"),
     "taken pass": (OPENS + hook("passes()", "return {'lower_pass': print}"), "already provides"),
-    "taken plugin pass": (OPENS + hook("passes()", "return {'cpu_int8_pass': print}"), "already provides"),
 }
 
 
@@ -117,3 +117,11 @@ def test_a_changed_plugin_never_meets_the_models_that_it_compiled_before(tmp_pat
         )
         variables = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
         assert output_of(command, env=variables).split() == [f"{3 * gain}.0", "True"]
+
+
+def test_of_two_plugins_with_one_pass_name_the_second_is_set_aside(install):
+    source = OPENS + hook("passes()", "return {'our_pass': print}")
+    install(first=source, second=source)
+    assert [(name, "already provides" in reason) for name, reason in plugins.installed().broken.items()] == [
+        ("second", True)
+    ]

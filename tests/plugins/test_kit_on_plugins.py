@@ -77,8 +77,8 @@ def multiplies_in_half_precision(backend, default, a, *rest, **attrs):
 
 
 @kernel_for("arg_reduce")
-def gives_int32_indices(backend, default, x, **attrs):
-    return default(x, **attrs).astype("int32")
+def gives_indices_from_one(backend, default, x, **attrs):
+    return default(x, **attrs) + 1
 
 
 @kernel_for("take")
@@ -192,7 +192,7 @@ BROKEN = [
     (drops_the_tail_of_a_long_sum, "mlp", "Not equal"),
     (runs_one_step_of_an_epilogue, "inverted_residual", "Not equal"),
     (multiplies_in_half_precision, "attention", "Not equal"),
-    (gives_int32_indices, "mlp", "got int32"),
+    (gives_indices_from_one, "mlp", "Not equal|not equal"),
     (clamps_indices, "embedding", "got an answer"),
     (raises_index_error, "gather", "got InternalError"),
     (stays_failed_after_an_error, "gather", "after refused run"),

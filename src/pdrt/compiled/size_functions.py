@@ -16,7 +16,7 @@ MAX_ELEMENTS = 1 << 40
 """Of a tensor. Below it, native code can work out every offset with no overflow."""
 
 
-def are_equal(a: Size, b: Size) -> bool:
+def are_equal(a: Size | Shape, b: Size | Shape) -> bool:
     return bool(a == b)
 
 

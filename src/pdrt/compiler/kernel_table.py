@@ -1,6 +1,6 @@
 """How a backend finds the kernel for a node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from pdrt.graph import Node
@@ -21,6 +21,9 @@ class KernelTable(Generic[Kernel]):
             return kernel
 
         return add
+
+    def __iter__(self) -> Iterator[Kernel]:
+        return (kernel for entries in self._entries.values() for _, kernel in entries)
 
     def find(self, node: Node) -> Kernel | None:
         found = [kernel for takes, kernel in self._entries.get(node.op, ()) if takes(node)]

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pdrt.compiled.records import Port, Signature
-from pdrt.formats.layer_ops import QUANTIZATION
 from pdrt.graph import Graph, Node, Value
 from pdrt.graph.copying import Copier
+from pdrt.paddle_ops import QUANTIZATION
 
 Dialect = Literal["legacy", "pir"]
 

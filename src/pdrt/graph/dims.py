@@ -9,11 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
-
-Size: TypeAlias = Any
-"""`int | Dim`. A call or a symbol may also stand for a float, which must then stay out of the arithmetic."""
-Shape: TypeAlias = tuple[Size, ...]
+from typing import Any, TypeAlias, TypeVar
 
 _TYPICAL_SIZE = 512
 
@@ -149,6 +145,12 @@ class Dim:
         return "+".join(parts).replace("+-", "-")
 
 
+Size: TypeAlias = int | Dim
+"""A call or a symbol may also stand for a float or a bool, which must then stay out of the arithmetic."""
+Shape: TypeAlias = tuple[Size, ...]
+Sized = TypeVar("Sized", Size, Shape)
+
+
 def _factor_text(item: Any) -> str:
     """In brackets, unless it binds more tightly than `*` and `//`."""
     atom = (item.atom or item) if isinstance(item, Dim) else item
@@ -158,6 +160,10 @@ def _factor_text(item: Any) -> str:
 
 def symbol(name: str, source: Any = None, hint: int | None = None) -> Dim:
     return Symbol(name, source, hint).size
+
+
+def atom_of(size: Size) -> Atom | None:
+    return size.atom if isinstance(size, Dim) else None
 
 
 def _terms(size: Size) -> Terms:
@@ -189,14 +195,14 @@ def _floor_divide(a: Size, b: Size) -> Size:
     if isinstance(b, Dim) or b <= 0:
         exact = exact_quotient(a, b)
         return apply(quotient, a, b) if exact is None else exact
-    whole = _size({term: factor // b for term, factor in a.terms.items()})
+    whole = _size({term: factor // b for term, factor in _terms(a).items()})
     rest = a - whole * b
     if not isinstance(rest, Dim):
         return whole
     common = math.gcd(b, *(factor for term, factor in rest.terms.items() if term))
     rest, b = _size({term: factor // common for term, factor in rest.terms.items()}), b // common
-    offset = rest.terms.get((), 0)
-    inner = (rest - offset).atom
+    offset = _terms(rest).get((), 0)
+    inner = atom_of(rest - offset)
     if isinstance(inner, Call) and inner.function is quotient:
         top, bottom = inner.arguments
         if isinstance(bottom, int) and bottom > 0:  # (t//u + c)//b == (t + c*u)//(u*b): strided paths stay comparable
@@ -209,7 +215,7 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
     if b == 0:
         return None
     lead, lead_factor = _leading(b)
-    result = 0
+    result: Size = 0
     while a != 0:
         term, factor = _leading(a)
         rest = list(term)
@@ -258,20 +264,30 @@ def is_static(item: Any) -> bool:
     return not symbols_in(item)
 
 
-def substitute(size: Size, lookup: Callable[[Symbol], Size]) -> Size:
+def known(size: Size) -> int:
+    """A size that the caller has made sure is a number, as those of a constant are."""
+    assert not isinstance(size, Dim), f"{size} is not known until the model runs"
+    return size
+
+
+def all_known(sizes: Iterable[Size]) -> tuple[int, ...]:
+    return tuple(map(known, sizes))
+
+
+def substitute(size: Sized, lookup: Callable[[Symbol], Size]) -> Sized:
     """`size` with every symbol replaced."""
-    known: dict[Call, Size] = {}
+    results: dict[Call, Size] = {}
 
     def of_atom(atom: Atom) -> Size:
         if isinstance(atom, Symbol):
             return lookup(atom)
-        if atom not in known:
+        if atom not in results:
             arguments = [of_size(argument) for argument in atom.arguments]
             divides = atom.function is quotient and not is_static(arguments)
-            known[atom] = arguments[0] // arguments[1] if divides else apply(atom.function, *arguments)
-        return known[atom]
+            results[atom] = arguments[0] // arguments[1] if divides else apply(atom.function, *arguments)
+        return results[atom]
 
-    def of_size(size: Size) -> Size:
+    def of_size(size: Any) -> Any:
         if isinstance(size, tuple):
             return tuple(map(of_size, size))
         if not isinstance(size, Dim):
@@ -287,7 +303,7 @@ def declared(size: Size) -> int | None:
     """The value of `size` if the inputs had their declared sizes, or None where the file declares none."""
     if any(symbol.hint is None for symbol in symbols_in(size)):
         return None
-    return substitute(size, lambda symbol: symbol.hint)
+    return known(substitute(size, lambda symbol: symbol.hint or 0))
 
 
 def typical(size: Size) -> int:
@@ -297,7 +313,7 @@ def typical(size: Size) -> int:
         is_batch = bare_symbols(symbol.source.shape[:1], symbol.source).get(symbol) == 0
         return symbol.hint or (1 if is_batch else _TYPICAL_SIZE)
 
-    return substitute(size, guess)
+    return known(substitute(size, guess))
 
 
 def bare_symbols(sizes: Iterable[Size], source: Any) -> Mapping[Symbol, int]:

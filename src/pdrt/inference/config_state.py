@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from pdrt.errors import ConfigError
 from pdrt.files.locate import ModelPath
-from pdrt.formats.layer_ops import with_families
 from pdrt.inference.arguments import integer, names
 from pdrt.inference.enums import Precision
 from pdrt.inference.fluid_tensor import PaddleTensor
 from pdrt.model import LoDTensor
+from pdrt.paddle_ops import with_families
 from pdrt.plugins import Options
 from pdrt.plugins.pass_names import DEFAULT_PASSES, LOWER_PASS, PLACE_PASS
 from pdrt.runtime import Engine, Settings

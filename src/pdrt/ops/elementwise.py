@@ -37,7 +37,15 @@ def _predicate(*values: Value) -> Type:
 
 
 def _as_in_numpy(function: str) -> Callable[..., Array]:
-    return lambda xp, *arrays: getattr(xp, function)(*arrays)
+    def unary(xp: Namespace, x: Array) -> Array:
+        return getattr(xp, function)(x)
+
+    def binary(xp: Namespace, a: Array, b: Array) -> Array:
+        return getattr(xp, function)(a, b)
+
+    kernel = unary if getattr(np, function).nin == 1 else binary
+    kernel.__doc__ = f"As `numpy.{function}`."
+    return kernel
 
 
 _RENAMED = {

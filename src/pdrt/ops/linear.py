@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from numpy.typing import DTypeLike
+
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape, Size
@@ -20,13 +22,17 @@ def _require_bias(bias: Value | None, width: Size) -> None:
         require(equal(bias.shape, (width,)), "a bias of shape {} does not fit {} outputs", bias.shape, width)
 
 
+def _result_dtype(x: Value, epilogue: Expression) -> DTypeLike:
+    return epilogue[-1].dtype if epilogue else x.dtype
+
+
 def _matmul(a: Value, b: Value, bias: Value | None = None, *extras: Value, epilogue: Expression = ()) -> Type:
     if a.rank < 2 or b.rank not in (2, a.rank):
         raise InputError(f"cannot multiply {a.shape} by {b.shape}")
     require_same_dtype(a, b, bias)
     require(equal(a.shape[-1], b.shape[-2]), "cannot multiply {} by {}", a.shape, b.shape)
     _require_bias(bias, b.shape[-1])
-    return Type(a.dtype, (*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
+    return Type(_result_dtype(a, epilogue), (*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]))
 
 
 def _product(xp: Namespace, a: Array, b: Array) -> Array:
@@ -81,7 +87,7 @@ def _conv(
     for size, before in zip(sizes, x.shape[1:-1]):
         if size != before:
             require(at_most(1, size), "a map of {} is smaller than its {} filter", x.shape[1:-1], w.shape[:-2])
-    return Type(x.dtype, (x.shape[0], *sizes, w.shape[-1]))
+    return Type(_result_dtype(x, epilogue), (x.shape[0], *sizes, w.shape[-1]))
 
 
 def taps(
@@ -154,7 +160,7 @@ def _conv_transpose(
     sizes = tuple(size - before - after for size, (before, after) in zip(full, pads))
     for size in (*sizes, *x.shape[1:-1]):
         require(at_most(1, size), "a map of {} with padding {} gives no output", x.shape[1:-1], pads)
-    return Type(x.dtype, (x.shape[0], *sizes, w.shape[-1]))
+    return Type(_result_dtype(x, epilogue), (x.shape[0], *sizes, w.shape[-1]))
 
 
 @op(_conv_transpose, blas=True)

@@ -19,7 +19,7 @@ INDEX = "i"
 BOOL = "b"
 ARRAY = "array"
 
-_DESCRIPTIONS = {
+DESCRIPTIONS = {
     TENSOR: "a tensor",
     NUMBER: "a tensor of numbers",
     REAL: "a tensor of real numbers or bools",
@@ -38,8 +38,8 @@ _DESCRIPTIONS = {
 def check_operand(role: str, value: Value, wanted: str) -> None:
     is_array = value.kind == "array"
     if is_array != (wanted == ARRAY) or not (is_array or value.dtype.kind in wanted):
-        found = _DESCRIPTIONS[ARRAY] if is_array else f"a tensor of {value.dtype}"
-        raise InputError(f"{role} must be {_DESCRIPTIONS[wanted]}, not {found}")
+        found = DESCRIPTIONS[ARRAY] if is_array else f"a tensor of {value.dtype}"
+        raise InputError(f"{role} must be {DESCRIPTIONS[wanted]}, not {found}")
 
 
 def checking_operands(name: str, rule: Callable[..., Any], takes: Sequence[str]) -> Callable[..., Any]:

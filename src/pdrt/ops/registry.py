@@ -13,7 +13,7 @@ import numpy as np
 from pdrt.compiled.size_functions import are_equal, is_not_negative
 from pdrt.errors import InputError
 from pdrt.graph import Kind, Value
-from pdrt.graph.dims import Shape, Size, apply
+from pdrt.graph.dims import Size, apply
 from pdrt.ops.operands import TENSOR, checking_operands
 
 Array: TypeAlias = Any
@@ -27,7 +27,7 @@ class Type(NamedTuple):
     """What a shape rule says of one result. A size of None depends on the data, and is read off the result."""
 
     dtype: Any
-    shape: Shape
+    shape: tuple[Size | None, ...]
     kind: Kind = "tensor"
 
 
@@ -38,6 +38,7 @@ class OpDef:
     """`rule(*values, **attrs)` gives a Type, or a list of them for an op with several results."""
     kernel: Callable[..., Any]
     """`kernel(xp, *arrays, **attrs)` gives an array or a list of them, and leaves its inputs alone."""
+    takes: Sequence[str] = (TENSOR,)
     host: bool = False
     """Sequential by nature: always run on NumPy, whatever the backend."""
     blas: bool = False
@@ -79,7 +80,7 @@ def op(
             CLASHES[package] = f"{package} defines the core op {key!r}, whose name is in use. Move it to pdrt_core_ops"
             warnings.warn(f"{CLASHES[package]}. The first definition stays.", RuntimeWarning, stacklevel=2)
             return kernel
-        OPS[key] = OpDef(key, checking_operands(key, rule, takes), kernel, **traits)
+        OPS[key] = OpDef(key, checking_operands(key, rule, takes), kernel, takes, **traits)
         return kernel
 
     return register
@@ -116,7 +117,8 @@ def require(holds: Size, message: str, *sizes: Any) -> None:
         _requirements.get().append(Requirement(holds, message, sizes))
 
 
-def equal(a: Size, b: Size) -> Size:
+def equal(a: Size | tuple[Any, ...], b: Size | tuple[Any, ...]) -> Size:
+    """Of sizes, or of nested tuples of them."""
     return True if a == b else apply(are_equal, a, b)
 
 

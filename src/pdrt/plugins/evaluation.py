@@ -34,8 +34,12 @@ class EvaluatedSegment:
         self.sizes = tuple(tuple(node.attrs[name] for name in names) for node, names in zip(nodes, self._varying))
 
     def plan(self, sizes: Any) -> Function:
+        from pdrt.ops import OPS
+
         nodes = zip(self._segment.nodes, self._varying, sizes)
-        attrs = [node.attrs | dict(zip(names, numbers)) for node, names, numbers in nodes]
+        attrs = [
+            OPS[node.op].without_defaults(node.attrs) | dict(zip(names, numbers)) for node, names, numbers in nodes
+        ]
         function = functools.partial(self._evaluate, attrs)
         return self._transform(function) if self._transform else function
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdrt.formats.layer_ops import CONVOLUTIONS, PRODUCTS, with_families
 from pdrt.graph import Node, Value
+from pdrt.paddle_ops import CONVOLUTIONS, PRODUCTS, with_families
 
 _FUSED = {"fused_conv2d", "fused_matmul"}
 _UNUSUAL = ("trans_x", "transpose_x", "transpose_X", "padding_weights", "fuse_activation", "fuse_relu")

@@ -52,10 +52,11 @@ def _count(counter: Counter[str], ops: Sequence[str]) -> None:
 
 class _CountedBackend:
     identity = None  # A cached model would not show its nodes.
+    kernel_overrides_compiler = False  # `kernel` always gives a function here, so `_accepts` decides instead.
 
     def __init__(self, backend: Backend, usage: OpUsage) -> None:
         self._backend, self._usage, self.__module__ = backend, usage, backend.__module__
-        self.compiler = backend.compiler and SimpleNamespace(accepts=backend.compiler.accepts, compile=self._compile)
+        self.compiler = backend.compiler and SimpleNamespace(accepts=self._accepts, compile=self._compile)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
@@ -80,6 +81,11 @@ class _CountedBackend:
                 _count(counter, [op])
 
         return counted
+
+    def _accepts(self, node: Node) -> bool:
+        backend, default = self._backend, self._backend.default_kernel(node.op)
+        is_overridden = backend.kernel_overrides_compiler and backend.kernel(node, default) is not default
+        return backend.compiler is not None and backend.compiler.accepts(node) and not is_overridden
 
     def _compile(self, segment: Segment) -> SimpleNamespace:
         assert self._backend.compiler is not None

@@ -71,7 +71,8 @@ def _pool(b: Builder, op: Op) -> Value:
     if kind == "max" and op.flag("adaptive", default=False) and not op.flag("global_pooling", default=False):
         # Here Paddle only takes the output size from `adaptive`. Its adaptive max layers use `max_pool*_with_index`.
         window, strides = _window(op, x), op.integers("strides")
-        y = b.pool(x, kind=kind, sizes=window, window=window, strides=strides, pads=[(0, 0)] * len(window))
+        pads = [(0, 0)] * len(window)
+        y = b.pool(x, kind=kind, sizes=window, window=window, strides=strides, pads=pads, counts_padding=False)
     else:
         y = _pooled(b, op, x, kind, op.flag("exclusive", default=True))
     return in_layout(b, op, y)
