@@ -11,7 +11,7 @@ from runner import HERE, NO_TELEMETRY, EngineFailedError, tool
 from pdrt.files.locate import find_program
 
 CACHE = HERE.parent / "build" / "benchmarks"
-NOISE_SAMPLES = 8
+MADE_UP_SAMPLES = 8
 
 
 def files_for(engine, precision, workload, samples_folder):
@@ -48,12 +48,12 @@ def _to_onnx(program, params, target):
 
 
 def _samples(workload, samples_folder, folder):
-    """An .npz of calibration inputs, joined along the batch axis: the user's if there is one, or else noise."""
+    """An .npz of calibration inputs, joined along the batch axis: the user's if there is one, or else made up."""
     if samples_folder and (given := samples_folder / f"{workload.name}.npz").exists():
         return given
-    feeds = [workload.feed(seed) for seed in range(100, 100 + NOISE_SAMPLES)]
-    np.savez(folder / "noise.npz", **{name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]})
-    return folder / "noise.npz"
+    feeds = [workload.feed(seed) for seed in range(100, 100 + MADE_UP_SAMPLES)]
+    np.savez(folder / "made-up.npz", **{name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]})
+    return folder / "made-up.npz"
 
 
 def _quantize(engine, program, samples, batch, folder):

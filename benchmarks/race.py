@@ -89,7 +89,9 @@ def parse_arguments():
     parser.add_argument("names", nargs="*", help="workloads to run; by default all")
     parser.add_argument("--precision", choices=ENGINES["pdrt"].precisions, default="float32")
     parser.add_argument("--peers", nargs="+", choices=list(ENGINES)[1:], default=list(ENGINES)[1:])
-    parser.add_argument("--samples", type=Path, metavar="DIR", help="WORKLOAD.npz files to calibrate on; else noise")
+    parser.add_argument(
+        "--samples", type=Path, metavar="DIR", help="WORKLOAD.npz files to calibrate on; else made-up pictures"
+    )
     parser.add_argument("--chart", type=Path, metavar="SVG")
     return parser.parse_args()
 

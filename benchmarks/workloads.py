@@ -55,7 +55,20 @@ def _array(random, spec):
         return random.integers(spec["below"], size=spec["shape"])
     if "fill" in spec:
         return np.full(spec["shape"], spec["fill"], "float32")
+    if len(spec["shape"]) == 4:
+        return _pictures(random, spec["shape"])
     return random.uniform(-1.5, 1.5, spec["shape"]).astype("float32")
+
+
+def _pictures(random, shape):
+    """Flat patches with hard edges at three scales, and some grain. Noise would flood a detector with boxes."""
+    batch, channels, height, width = shape
+    pixels = random.normal(0, 0.03, shape)
+    for side, contrast in (97, 0.6), (23, 0.3), (5, 0.1):
+        cells = (batch, 1, height // side + 1, width // side + 1)
+        patches = random.uniform(-1, 1, cells) + random.uniform(-0.3, 0.3, (batch, channels, *cells[2:]))
+        pixels += contrast * patches.repeat(side, 2).repeat(side, 3)[..., :height, :width]
+    return pixels.astype("float32")
 
 
 def read(file, models):

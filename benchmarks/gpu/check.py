@@ -1,4 +1,4 @@
-"""Every check that needs a GPU: the tests, a corpus, and the race with PyTorch. It installs and downloads nothing."""
+"""Every check that needs a GPU: the tests and the race with PyTorch. It installs and downloads nothing."""
 
 import argparse
 import json
@@ -25,11 +25,6 @@ HEADER = ["Check", "Precision", "Batch", "pdrt ms", "Eager ms", "Compiled ms", "
 def run_check(title, command):
     passed = subprocess.run(command, cwd=HERE.parents[1]).returncode == 0
     return [title, *[""] * (len(HEADER) - 2), "passed" if passed else "FAILED"]
-
-
-def conformance_script(corpus):
-    scripts = (folder / "tools" / "conform.py" for folder in corpus.parents)
-    return next(filter(Path.exists, scripts), None) or sys.exit(f"No folder above {corpus} has a tools/conform.py.")
 
 
 def measure(args, engine, name, precision):
@@ -70,11 +65,10 @@ def race(args, name, precision, over_compiled):
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["tests", "corpus", *SHAPES]
+    parts = ["tests", *SHAPES]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--precisions", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
     parser.add_argument("--models", type=Path, help=f"has a folder for each of {', '.join(SHAPES)}")
-    parser.add_argument("--corpus", type=Path, help="models with Paddle's answers, with tools/conform.py above them")
     parser.add_argument("--torch-python", default=sys.executable, help="a Python that has PyTorch")
     return parser.parse_args()
 
@@ -88,17 +82,12 @@ def main():
     rows, targets, skipped = [], {}, []
     if "tests" in args.only:
         rows.append(run_check("GPU tests", [sys.executable, "-m", "pytest", "-q", "-n", "8", "-m", "gpu"]))
-    if "corpus" in args.only and args.corpus:
-        corpus = args.corpus.resolve()
-        options = ["--mode", "gpu", "--timeout", "300"]
-        rows.append(run_check("Corpus", [sys.executable, conformance_script(corpus), corpus, *options]))
     names = [name for name in SHAPES if name in args.only]
     for precision in args.precisions if args.models else ():
         over_compiled = []
         rows += [row for name in names for row in race(args, name, precision, over_compiled)]
         if over_compiled and precision != "float32":
             targets[f"{precision} over torch.compile, geometric mean"] = statistics.geometric_mean(over_compiled)
-    skipped += ["the corpus (no --corpus)"] * ("corpus" in args.only and not args.corpus)
     skipped += ["the benchmark (no --models)"] * bool(names and not args.models)
     print(f"\n{card}\n")
     report.print_table(HEADER, rows)

@@ -21,7 +21,7 @@ def lower_argument(argument: Argument) -> Lowered:
     if resolve := size_resolver(argument, lowered.graph):
         for node in lowered.graph.nodes:
             if node.op == "check" and resolve(node.attrs["holds"]) == 0:
-                problem = node.attrs["message"].format(*resolve(node.attrs["sizes"]))
+                problem = node.attrs["message"].format(*map(resolve, node.attrs["sizes"]))
                 raise InputError(
                     f"{program.label} cannot run on the shapes {dict(argument.input_shapes)}. {node.origin}: {problem}."
                 )

@@ -54,7 +54,8 @@ def assign_views(segment: Segment) -> dict[Value, View]:
     for node in reversed(segment.nodes):  # Producers write straight to where their value is wanted.
         (result, *_) = node.outputs
         if node.op == "concat" and node.attrs["axis"] == result.rank - 1:
-            whole, start = views.setdefault(result, own_view(result)), 0
+            whole = views.setdefault(result, own_view(result))
+            start: Size = 0
             for part in node.operands:
                 if part not in views and not _is_view(part.producer) and pitch_allowed(part):
                     views[part] = whole._replace(offset=whole.offset + start)

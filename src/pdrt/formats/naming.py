@@ -8,6 +8,7 @@ import numpy as np
 
 from pdrt.formats.program import Program
 from pdrt.graph import Value
+from pdrt.graph.dims import known
 
 
 class Record(NamedTuple):
@@ -26,7 +27,7 @@ class Names:
         self.values = list(dict.fromkeys(values))
         if program.weights and all(value.constant is None for value in self.values):
             # Callers of the original name a parameter file, and Paddle refuses one that is missing or empty.
-            self.values.append(min(program.weights.values(), key=lambda weight: math.prod(weight.shape)))
+            self.values.append(min(program.weights.values(), key=lambda weight: known(math.prod(weight.shape))))
         self._taken = {value.variable for value in self.values} | {*program.declarations, *program.weights}
         self._given: dict[Value, str] = {}
         from_file = set(program.weights.values())

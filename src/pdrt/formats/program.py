@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from pdrt.compiled.records import Port, Signature
 from pdrt.graph import Graph, Node, Value
 from pdrt.graph.copying import Copier
+from pdrt.graph.dims import all_known
 from pdrt.paddle_ops import QUANTIZATION
 
 Dialect = Literal["legacy", "pir"]
@@ -54,7 +55,9 @@ class Program:
     @property
     def signature(self) -> Signature:
         def ports(names: list[str], values: list[Value]) -> tuple[Port, ...]:
-            return tuple(Port(name, value.dtype, value.shape, value.lod_level) for name, value in zip(names, values))
+            return tuple(
+                Port(name, value.dtype, all_known(value.shape), value.lod_level) for name, value in zip(names, values)
+            )
 
         inputs, outputs = ports(self.input_names, self.graph.inputs), ports(self.output_names, self.graph.outputs)
         return Signature(inputs, outputs, self.dialect)

@@ -31,7 +31,7 @@ def estimate(program: Program, layers: Sequence[PaddleLayer], feeds: Sequence[Fe
     backend = plugins.installed().open_backend(plugins.Options(precision="int8"))
     by_size = sorted(feeds, key=lambda feed: sum(_array(given).size for given in feed.values()))
     graph = _optimised(program, by_size[len(feeds) // 2])
-    readers, estimates = graph.readers(), {}
+    readers, estimates = graph.readers(), dict[PaddleLayer, Estimate]()
     candidates = {Origin.of(layer.node): layer for layer in layers}
     for core in (Layer(node) for node in graph.nodes if node.op in LOW_PRECISION_LAYERS):
         layer = candidates.get(core.node.origin)

@@ -9,6 +9,7 @@ import numpy as np
 
 from pdrt.formats import Program
 from pdrt.graph import Graph, Node, Value
+from pdrt.graph.dims import all_known
 from pdrt.passes.program.effects import mutates
 from pdrt.quantizer.calibration import Source, source_of
 from pdrt.quantizer.grids import TOP, InputGrid, WeightGrid
@@ -85,7 +86,7 @@ class _Writer:
         return x
 
     def _weights(self, layer: PaddleLayer, grid: WeightGrid) -> Value:
-        levels = (grid.levels.swapaxes(0, 1) if layer.output_axis else grid.levels).reshape(layer.w.shape)
+        levels = (grid.levels.swapaxes(0, 1) if layer.output_axis else grid.levels).reshape(all_known(layer.w.shape))
         stored = self._constant(levels, "weight", np.int8)
         if not self._is_pir:
             return self._linear("dequantize_linear", stored, grid.peaks, layer.output_axis)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pdrt.formats import Program
 from pdrt.graph import Graph, Value
+from pdrt.graph.dims import all_known
 from pdrt.model import LoDTensor, Model
 from pdrt.passes.program.taps import with_taps
 from pdrt.plugins import Options
@@ -23,7 +24,7 @@ def split_batch(program: Program, feed: Feed, size: int = 1) -> list[Feed]:
     Sequences, and inputs that differ in length, stay one run.
     """
     lengths = {0 if isinstance(array, LoDTensor) or not array.ndim else len(array) for array in feed.values()}
-    declared = [value.shape[0] for value in program.graph.inputs if value.rank and value.shape[0] > 0]
+    declared = [first for value in program.graph.inputs for first in all_known(value.shape[:1]) if first > 0]
     size = max(declared, default=max(size, 1))
     if len(lengths) != 1 or (length := lengths.pop()) <= size or (declared and length % size):
         return [feed]

@@ -10,7 +10,7 @@ from typing import Any
 
 from pdrt.compiler.buffers import pack
 from pdrt.compiler.operands import Operand
-from pdrt.graph.dims import Size
+from pdrt.graph.dims import Shape, Size
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.maps import BAD_INDEX
 from pdrt_backends.cupy.kernels.weights import Weights
@@ -52,7 +52,7 @@ class GpuSegment:
     def _offset(self, operand: Operand) -> Size:
         return self._offsets.get(operand.buffer, 0) + operand.offset * operand.dtype.itemsize
 
-    def _places(self, operands: list[Operand]) -> tuple[Place, ...]:
+    def _places(self, operands: list[Operand]) -> tuple[tuple[Size, Shape, Shape], ...]:
         return tuple((self._offset(each), each.shape, each.strides) for each in operands)
 
     def _argument(self, argument: Operand | Size) -> Size:

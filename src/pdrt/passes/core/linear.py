@@ -52,7 +52,7 @@ def fold_affine_into_layer(g: Rewriter, node: Node) -> Rewritten:
     if node.op in ("add", "mul") and product.constant is not None:
         product, other = other, product
     maker = g.private(product, *FLOAT_LAYERS)
-    return maker and _fold_affine(g, Layer(maker), node.op, other)
+    return _fold_affine(g, Layer(maker), node.op, other) if maker else None
 
 
 def _fold_affine(g: Rewriter, layer: Layer, op: str, operand: Value) -> Value | Skip:
@@ -124,9 +124,10 @@ def merge_parallel_convolutions(g: Rewriter, node: Node) -> Rewritten:
         return Skip("their strides, groups or channels differ")
     if {*large.dilations, *small.dilations} != {1}:
         return Skip("one is dilated")
-    margins = [(a - c, b - d) for (a, b), (c, d) in zip(large.pads, small.pads)]
-    window = tuple(size + before + after for size, (before, after) in zip(small.window, margins))
-    if not is_static(margins) or np.min(margins) < 0 or window != large.window:
+    if not is_static([large.pads, small.pads]):
+        return Skip("a padding is known only at run time")
+    margins = np.array(large.pads) - np.array(small.pads)
+    if margins.min() < 0 or tuple(margins.sum(1) + inner.w.shape[:-2]) != large.window:
         return Skip("the smaller window does not lie within the larger")
     if not g.affords(outer.w.size):
         return TOO_COSTLY

@@ -3,7 +3,7 @@
 import math
 
 from pdrt.graph import Graph, Node, Value
-from pdrt.graph.dims import is_static
+from pdrt.graph.dims import is_static, known
 from pdrt.ops import OPS
 
 _HOST_ELEMENTS = 32
@@ -19,7 +19,7 @@ def place(graph: Graph, tensors: int) -> bool:
 
 def _is_bookkeeping(value: Value) -> bool:
     """Counters, conditions and sizes: the host reads these, and a launch would cost more than the arithmetic."""
-    small = value.kind == "tensor" and is_static(value.shape) and math.prod(value.shape) <= _HOST_ELEMENTS
+    small = value.kind == "tensor" and is_static(value.shape) and known(math.prod(value.shape)) <= _HOST_ELEMENTS
     return small and value.dtype.kind != "f"
 
 

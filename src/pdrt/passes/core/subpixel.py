@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdrt.graph import Node, Value
-from pdrt.graph.dims import is_static
+from pdrt.graph.dims import is_static, known
 from pdrt.ops.layers import Layer
 from pdrt.passes.core.rewriting import TOO_COSTLY, Rewriter, Rules, Skip
 
@@ -53,7 +53,7 @@ def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | Skip:
     vectors = filter(None, [layer.bias, *layer.extras])
     if w.constant is None or any(each.constant is None or math.prod(each.shape[:-1]) != 1 for each in vectors):
         return Skip("its filter, bias or epilogue is not constant, or varies over the image")
-    if not is_static(pads) or min(before for before, _ in pads) < 0:
+    if not is_static(pads) or min(known(before) for before, _ in pads) < 0:
         return Skip("its padding is negative, or known only at run time")
     if math.prod(strides) > max(math.prod(w.constant.shape[:-2]), _MOST_CONVOLUTIONS):
         return _TOO_MANY_PHASES
@@ -65,8 +65,9 @@ def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | Skip:
         y = _interleaved(g, _convolution(g, node, phases), strides, groups)
     elif len(phases) <= _MOST_CONVOLUTIONS:
         parts = {phase: _convolution(g, node, [phase]) for phase in phases if all(each.taps for each in phase)}
-        empty = _sum_of_no_taps(g, node, parts[phases[0]]) if len(parts) < len(phases) else None
-        y = _interleaved(g, g.concat(*(parts.get(phase, empty) for phase in phases), axis=w.rank - 1), strides, 1)
+        if len(parts) < len(phases):
+            parts = dict.fromkeys(phases, _sum_of_no_taps(g, layer, parts[phases[0]])) | parts
+        y = _interleaved(g, g.concat(*parts.values(), axis=w.rank - 1), strides, 1)
     else:
         return _TOO_MANY_PHASES
     for index, (axis, size) in enumerate(zip(axes, node.outputs[0].shape[1:]), 1):
@@ -90,16 +91,16 @@ def _convolution(g: Rewriter, node: Node, phases: Sequence[Sequence[_Phase]]) ->
     filters = side_by_side([np.asarray(w.constant)[np.ix_(*(each.taps for each in phase))] for phase in phases])
     steps = [step // math.gcd(step, stride) for step, stride in zip(node.attrs["dilations"], node.attrs["strides"])]
     attrs = node.attrs | {"strides": (1,) * len(steps), "dilations": steps, "pads": [each.pads for each in phases[0]]}
-    y = g.conv(x, g.constant(filters, name=w.name), *map(repeated, node.inputs[2:]), **attrs)
+    y: Value = g.emit("conv", x, g.constant(filters, name=w.name), *map(repeated, node.inputs[2:]), **attrs)
     if y.producer:
         y.producer.tolerates_fast_sums = node.tolerates_fast_sums
     return y
 
 
-def _sum_of_no_taps(g: Rewriter, node: Node, like: Value) -> Value:
+def _sum_of_no_taps(g: Rewriter, layer: Layer, like: Value) -> Value:
     """The bias and the epilogue alone, as a layer on zeros."""
     zeros, weights = g.full((*like.shape[:-1], 1), 0, like.dtype), g.constant(np.zeros((1, like.shape[-1]), like.dtype))
-    return g.matmul(zeros, weights, *node.inputs[2:], epilogue=Layer(node).epilogue)
+    return g.matmul(zeros, weights, layer.bias, *layer.extras, epilogue=layer.epilogue)
 
 
 def _interleaved(g: Rewriter, y: Value, strides: Sequence[int], groups: int) -> Value:

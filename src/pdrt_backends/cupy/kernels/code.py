@@ -87,7 +87,7 @@ class Code:
         yield name
         self._depth -= 1
 
-    def parameter(self, argument: Operand | Size, type_: str) -> str:
+    def parameter(self, argument: Operand | Size | float, type_: str) -> str:
         for known, (name, known_type) in zip(self.arguments, self._parameters):
             if known_type == type_ and known == argument:
                 return name

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdrt.compiler.buffers import Buffer
 from pdrt.compiler.operands import Operand
-from pdrt.graph.dims import Shape, Size, is_static
+from pdrt.graph.dims import Shape, Size, is_static, known
 from pdrt.ops.fused import Expression
 from pdrt.ops.layout import Pads
 from pdrt_backends.cupy.kernels.code import Code, Span, all_of
@@ -32,7 +32,7 @@ def _pixel_and_channel(code: Code, span: Span) -> list[str]:
 
 
 def _unrolls(window: Shape) -> bool:
-    return is_static(window) and math.prod(window) <= _MOST_UNROLLED_TAPS
+    return is_static(window) and known(math.prod(window)) <= _MOST_UNROLLED_TAPS
 
 
 def pointwise(code: Code, out: Operand, *operands: Operand, expression: Expression) -> None:
