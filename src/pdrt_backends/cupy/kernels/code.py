@@ -57,7 +57,7 @@ class Code:
         """`tier` chooses among tile sizes, the largest first."""
         self.programs: Size = 1
         self.warps = 4
-        self.arguments: list[Operand | Size] = []
+        self.arguments: list[Operand | Size | float] = []
         self._parameters: list[tuple[str, str]] = []
         self._lines: list[str] = []
         self._depth = 1
