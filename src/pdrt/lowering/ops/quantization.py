@@ -4,8 +4,8 @@ import math
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
+from pdrt.lowering.helpers import along
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import along
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 

@@ -8,9 +8,8 @@ from pdrt.errors import InputError, UnsupportedError
 from pdrt.graph import Value, dims
 from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.formulas import as_float, power, promoted
+from pdrt.lowering.helpers import broadcast_together, scalar_of_era
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import broadcast_together
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import at_most, equal

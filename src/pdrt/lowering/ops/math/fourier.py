@@ -5,9 +5,9 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering.formulas import as_float
+from pdrt.lowering.helpers import broadcast_together
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.math.products import transposed
-from pdrt.lowering.ops.tensor.concat_split import broadcast_together
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import at_most, equal

@@ -6,9 +6,8 @@ import math
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering.formulas import promoted
+from pdrt.lowering.helpers import diagonal_of, scalar_of_era
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.diagonals import diagonal_of
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import equal

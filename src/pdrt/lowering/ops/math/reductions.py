@@ -10,9 +10,8 @@ from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
 from pdrt.lowering.formulas import as_float, magnitude, power
+from pdrt.lowering.helpers import positions, scalar_of_era
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import positions
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import accumulator

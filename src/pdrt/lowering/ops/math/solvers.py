@@ -3,9 +3,9 @@
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.lowering.helpers import scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.math.products import matrix_product, transposed
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 

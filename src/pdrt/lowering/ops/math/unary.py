@@ -1,8 +1,6 @@
 """Maths on one tensor, element by element."""
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,20 +9,14 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.formulas import as_float, magnitude, power, round_half_away, to_integer
+from pdrt.lowering.helpers import Formula, lowers_formula
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.operands import INTEGER
 
-Formula = Callable[[Builder, Value], Value]
-
 _ROUNDS_TO_EVEN_SINCE = (3, 1)
 _HALVES_ROUND_SINCE = (3, 2)
-
-
-def lowers_formula(formula: Formula, *names: str) -> None:
-    """Register a function of one tensor that has no attributes. Integers become float32 first."""
-    lowers(*names)(functools.wraps(formula)(lambda b, op: formula(b, as_float(b, op.input("X")))))
 
 
 def _primitive(name: str) -> Formula:

@@ -6,9 +6,8 @@ import numpy as np
 
 from pdrt.graph import Value
 from pdrt.lowering.formulas import reciprocal
+from pdrt.lowering.helpers import along, lowers_formula
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.math.unary import lowers_formula
-from pdrt.lowering.ops.tensor.concat_split import along
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import replaced

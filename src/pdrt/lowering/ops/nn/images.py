@@ -2,23 +2,12 @@
 
 from collections.abc import Sequence
 
-from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape, Size
+from pdrt.lowering.helpers import has_channels_last, pairs
 from pdrt.lowering.op import Op
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import Pads
-
-_CHANNELS_FIRST = ("NCHW", "NCDHW", "NCW", "NCL", "NC", "ANYLAYOUT", "UNDEFINED(ANYLAYOUT)", "")
-_CHANNELS_LAST = ("NHWC", "NDHWC", "NWC", "NLC")
-
-
-def has_channels_last(op: Op) -> bool:
-    name = "data_layout" if "data_layout" in op.node.attrs else "data_format"
-    layout = op.text(name, default="NCHW")
-    if layout.upper() not in _CHANNELS_FIRST + _CHANNELS_LAST:
-        raise op.unsupported(name, layout)
-    return layout.upper() in _CHANNELS_LAST
 
 
 def read_image(b: Builder, op: Op, slot: str = "X", rank: int | None = None) -> Value:
@@ -30,15 +19,6 @@ def read_image(b: Builder, op: Op, slot: str = "X", rank: int | None = None) -> 
 def in_layout(b: Builder, op: Op, image: Value) -> Value:
     """A channels-last result, in the op's own layout."""
     return image if has_channels_last(op) else b.channels_first(image)
-
-
-def pairs(paddings: Sequence[Size], axes: int) -> Pads:
-    """One number for both sides of each axis, or two."""
-    if len(paddings) == axes:
-        return tuple(zip(paddings, paddings))
-    if len(paddings) != 2 * axes:
-        raise InputError(f"paddings={list(paddings)} does not fit {axes} axes")
-    return tuple(zip(paddings[::2], paddings[1::2]))
 
 
 def padding_algorithm(op: Op) -> str:

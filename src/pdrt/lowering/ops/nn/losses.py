@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.lowering.helpers import along, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.activations import log1p_exp_tail, log_softmax
-from pdrt.lowering.ops.tensor.concat_split import along
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import replaced

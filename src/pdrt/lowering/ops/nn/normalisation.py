@@ -5,8 +5,9 @@ import math
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
+from pdrt.lowering.helpers import axis_first, has_channels_last
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.nn.images import has_channels_last, in_layout, read_image
+from pdrt.lowering.ops.nn.images import in_layout, read_image
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import replaced
@@ -148,7 +149,7 @@ def _spectral_norm(b: Builder, op: Op) -> Value:
     weight = op.input("Weight", min_rank=1)
     axis = op.axis(weight.rank, "dim", default=0)
     rows, columns = weight.shape[axis], math.prod(replaced(weight.shape, axis))
-    order = (axis, *replaced(tuple(range(weight.rank)), axis))
+    order = axis_first(weight.rank, axis)
     matrix = b.reshape(b.permute(weight, order), shape=(rows, columns))
     u, v = b.reshape(op.input("U"), shape=(rows, 1)), b.reshape(op.input("V"), shape=(columns, 1))
     for _ in range(op.choice("power_iters", of=range(_MAX_POWER_ITERATIONS + 1), default=1)):

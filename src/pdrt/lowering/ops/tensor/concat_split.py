@@ -5,18 +5,23 @@ import itertools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from pdrt.compiled.size_functions import unless_negative, wrapped_shift
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.control.arrays import reversed_array
+from pdrt.lowering.helpers import (
+    along,
+    broadcast_together,
+    positions,
+    scalar_of_era,
+    with_axis,
+    with_rank,
+    without_axes,
+)
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era, with_axis, with_rank, without_axes
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import MAX_NODES_PER_OP, Builder
-from pdrt.ops.elementwise import broadcast_shape
 from pdrt.ops.layout import replaced
 from pdrt.ops.registry import at_most, equal
 
@@ -144,25 +149,9 @@ def _expand_as(b: Builder, op: Op) -> Value:
     return b.broadcast_to(x, shape=[size if full == -1 else full for size, full in zip(x.shape, shape, strict=True)])
 
 
-def broadcast_together(b: Builder, values: Sequence[Value]) -> list[Value]:
-    values = b.broadcast(*values)
-    shape = broadcast_shape(*(value.shape for value in values))
-    return [b.broadcast_to(value, shape=shape) for value in values]
-
-
 @lowers("broadcast_tensors", "broadcast_tensors(X)")
 def _broadcast_tensors(b: Builder, op: Op) -> list[Value]:
     return broadcast_together(b, op.inputs("X", least=1))
-
-
-def along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
-    """A vector as a tensor of `rank` whose other sizes are 1."""
-    return b.reshape(vector, shape=replaced((1,) * rank, axis, math.prod(vector.shape)))
-
-
-def positions(b: Builder, shape: Sequence[Size], axis: int) -> Value:
-    """The index on one axis of each element of `shape`, ready to broadcast."""
-    return along(b, b.iota(count=shape[axis], dtype=np.dtype(np.int64)), axis, len(shape))
 
 
 @lowers("meshgrid", "meshgrid(X)")

@@ -8,8 +8,8 @@ import numpy as np
 from pdrt.compiled.size_functions import range_length, resolved_shape
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim
+from pdrt.lowering.helpers import positions
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import positions
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import replaced

@@ -4,26 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pdrt.errors import InputError
-from pdrt.graph import Value, dims
+from pdrt.graph import Value
+from pdrt.lowering.helpers import diagonal_of, positions, with_axis
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import positions
-from pdrt.lowering.ops.tensor.shapes import with_axis
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
-
-
-def diagonal_of(b: Builder, x: Value, offset: int, row_axis: int, column_axis: int) -> Value:
-    """The diagonal, as the last axis."""
-    if row_axis == column_axis:
-        raise InputError(f"a diagonal needs two axes, not axis {row_axis} twice")
-    others = [axis for axis in range(x.rank) if axis not in (row_axis, column_axis)]
-    x = b.permute(x, [*others, row_axis, column_axis])
-    *outer, rows, columns = x.shape
-    row, column = max(-offset, 0), max(offset, 0)
-    count = dims.maximum(dims.minimum(rows - row, columns - column), 0)
-    flat = b.reshape(x, shape=[*outer, rows * columns])
-    return b.slice(flat, axis=len(outer), start=row * columns + column, count=count, step=columns + 1)
 
 
 def _on_diagonal(b: Builder, x: Value, offset: int, fill: Any = 0) -> Value:

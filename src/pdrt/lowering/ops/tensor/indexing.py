@@ -8,13 +8,19 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering.helpers import (
+    axis_first,
+    broadcast_together,
+    positions,
+    scalar_of_era,
+    with_axis,
+    with_rank,
+    without_axes,
+)
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import broadcast_together, positions
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era, with_axis, with_rank, without_axes
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.elementwise import broadcast_shape
-from pdrt.ops.layout import replaced
 
 _COMBINERS = {
     "assign": "assign", "add": "add", "mean": "add", "mul": "multiply", "multiply": "multiply",
@@ -167,7 +173,7 @@ def _truncated_quotient(b: Builder, x: Value, y: Value) -> Value:
 def _index_add(b: Builder, op: Op) -> Value:
     x = op.input("X")
     axis = op.axis(x.rank, default=0)
-    order = [axis, *replaced(tuple(range(x.rank)), axis)]
+    order = axis_first(x.rank, axis)
     result = put(b, b.permute(x, order), [op.input("Index")], b.permute(op.input("AddValue"), order), "add")
     return b.permute(result, np.argsort(order).tolist())
 

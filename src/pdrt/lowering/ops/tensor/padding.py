@@ -6,8 +6,8 @@ from pdrt.compiled.size_functions import cropped_size
 from pdrt.graph import Value, dims
 from pdrt.lowering.attributes import check_count
 from pdrt.lowering.formulas import held_as
+from pdrt.lowering.helpers import has_channels_last, pairs
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.nn.images import has_channels_last, pairs
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import Pads

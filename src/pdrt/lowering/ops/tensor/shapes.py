@@ -1,7 +1,6 @@
 """Ops that read a shape, or give the same elements another one."""
 
 import math
-from collections.abc import Collection
 
 import numpy as np
 
@@ -9,31 +8,11 @@ from pdrt.compiled.size_functions import are_literal, resolved_shape, resolved_s
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim
+from pdrt.lowering.helpers import scalar_of_era, with_rank, without_axes
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import equal
-
-
-def without_axes(b: Builder, x: Value, axes: Collection[int]) -> Value:
-    return b.reshape(x, shape=[size for axis, size in enumerate(x.shape) if axis not in axes])
-
-
-def with_axis(b: Builder, x: Value, axis: int) -> Value:
-    return b.reshape(x, shape=(*x.shape[:axis], 1, *x.shape[axis:]))
-
-
-def with_rank(b: Builder, x: Value, rank: int) -> Value:
-    """`x` with leading axes of size 1 added."""
-    return b.reshape(x, shape=(1,) * (rank - x.rank) + x.shape)
-
-
-def scalar_of_era(b: Builder, op: Op, x: Value, slot: str = "Out") -> Value:
-    """Rank 0 as the writer had it: mostly [1] before 2.6, which the declared rank tells."""
-    if x.rank or op.release >= (2, 6, 0):
-        return x
-    declared = op.declared_outputs.get(slot)
-    return x if declared and not declared[0].rank else with_rank(b, x, 1)
 
 
 @lowers("shape", "shape(Input)", "shape64(Input)")

@@ -9,10 +9,9 @@ from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.attributes import check_count
 from pdrt.lowering.control.arrays import slice_of_array
+from pdrt.lowering.helpers import positions, scalar_of_era, with_axis, without_axes
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import positions
 from pdrt.lowering.ops.tensor.creation import listed_values
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era, with_axis, without_axes
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import check_axis

@@ -7,9 +7,8 @@ import numpy as np
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
 from pdrt.lowering.formulas import promoted
+from pdrt.lowering.helpers import axis_first, broadcast_together, scalar_of_era
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.tensor.concat_split import broadcast_together
-from pdrt.lowering.ops.tensor.shapes import scalar_of_era
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import replaced
@@ -53,7 +52,7 @@ def _unique_results(b: Builder, op: Op, order: str) -> list[Value]:
     if not axes or not x.rank:
         x = b.reshape(x, shape=(math.prod(x.shape),))
     axis = op.axes(x.rank, "axis")[0] if axes else 0
-    first, inverse, counts = b.unique(b.permute(x, (axis, *replaced(tuple(range(x.rank)), axis))), order=order)
+    first, inverse, counts = b.unique(b.permute(x, axis_first(x.rank, axis)), order=order)
     dtype = op.dtype(default=np.int64)
     return [b.take(x, first, axis=axis), *(b.cast(each, dtype=dtype) for each in (first, inverse, counts))]
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.lowering.helpers import pairs
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.nn.images import pairs
 from pdrt.lowering.ops.vision.boxes import cell_positions
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
