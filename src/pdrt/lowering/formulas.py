@@ -9,6 +9,7 @@ from pdrt.graph import Value
 from pdrt.ops.builder import Builder
 from pdrt.ops.operands import FLOAT, TENSOR, check_operand
 from pdrt.ops.quantization import just_under_half
+from pdrt.ops.registry import at_most
 
 
 def as_float(b: Builder, x: Value) -> Value:
@@ -68,3 +69,18 @@ def power(b: Builder, x: Value, exponent: Value) -> Value:
     if x.dtype.kind in "fc":
         return b.pow(x, exponent)
     return b.cast(b.pow(*(b.cast(each, dtype=np.dtype(np.float64)) for each in (x, exponent))), dtype=x.dtype)
+
+
+def are_sizes(b: Builder, *values: Value) -> bool:
+    """Whether these are sizes that are not negative. Then flooring is truncating, and the result stays symbolic."""
+    if any(value.constant is None and value.contents is None for value in values):
+        return False
+    if all(value.contents is None for value in values):
+        return False
+    return all(b.guess(at_most(0, size)) for value in values for size in b.sizes_of(value))
+
+
+def truncating_divide(b: Builder, x: Value, y: Value) -> Value:
+    if x.dtype.kind == "f":
+        return b.trunc(b.div(x, y))
+    return b.floor_divide(x if are_sizes(b, x, y) else b.sub(x, b.fmod(x, y)), y)

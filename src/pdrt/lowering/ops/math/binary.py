@@ -7,12 +7,12 @@ import numpy as np
 from pdrt.errors import InputError, UnsupportedError
 from pdrt.graph import Value, dims
 from pdrt.lowering.bfloat16 import interim
-from pdrt.lowering.formulas import as_float, power, promoted
+from pdrt.lowering.formulas import are_sizes, as_float, power, promoted, truncating_divide
 from pdrt.lowering.helpers import broadcast_together, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
-from pdrt.ops.registry import at_most, equal
+from pdrt.ops.registry import equal
 
 _DIVISION_FLOORS_SINCE = (2, 6)
 _MODULO_FLOORS_SINCE = (2, 0)
@@ -56,21 +56,6 @@ for _core, _legacy, _pir in [
     _lowers_pair(_primitive(_core), _legacy, f"{_pir}(X, Y)")
 
 
-def _are_sizes(b: Builder, *values: Value) -> bool:
-    """Whether these are sizes that are not negative. Then flooring is truncating, and the result stays symbolic."""
-    if any(value.constant is None and value.contents is None for value in values):
-        return False
-    if all(value.contents is None for value in values):
-        return False
-    return all(b.guess(at_most(0, size)) for value in values for size in b.sizes_of(value))
-
-
-def _truncating_divide(b: Builder, x: Value, y: Value) -> Value:
-    if x.dtype.kind == "f":
-        return b.trunc(b.div(x, y))
-    return b.floor_divide(x if _are_sizes(b, x, y) else b.sub(x, b.fmod(x, y)), y)
-
-
 def _heaviside(b: Builder, x: Value, y: Value) -> Value:
     return b.where(b.equal(x, 0), y, b.cast(b.greater(x, 0), dtype=x.dtype))
 
@@ -80,7 +65,7 @@ def _ignoring_nan(pick: Callable[..., Value], b: Builder, x: Value, y: Value) ->
 
 
 _lowers_pair(power, "elementwise_pow", "elementwise_pow(X, Y)")
-_lowers_pair(_truncating_divide, "trunc_divide(X, Y)")
+_lowers_pair(truncating_divide, "trunc_divide(X, Y)")
 _lowers_pair(_heaviside, "elementwise_heaviside", "heaviside(X, Y)")
 _lowers_pair(lambda b, x, y: _ignoring_nan(b.larger, b, x, y), "elementwise_fmax", "fmax(X, Y)")
 _lowers_pair(lambda b, x, y: _ignoring_nan(b.smaller, b, x, y), "elementwise_fmin", "fmin(X, Y)")
@@ -92,13 +77,13 @@ def _divide(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
     if x.dtype.kind == "b":
         return b.logical_and(x, y)
-    return b.div(x, y) if x.dtype.kind in "fc" else _truncating_divide(b, x, y)
+    return b.div(x, y) if x.dtype.kind in "fc" else truncating_divide(b, x, y)
 
 
 @lowers("elementwise_floordiv", "floor_divide(X, Y)")
 def _floor_divide(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
-    return b.floor_divide(x, y) if op.release >= _DIVISION_FLOORS_SINCE else _truncating_divide(b, x, y)
+    return b.floor_divide(x, y) if op.release >= _DIVISION_FLOORS_SINCE else truncating_divide(b, x, y)
 
 
 @lowers("elementwise_mod", "remainder(X, Y)")
@@ -106,7 +91,7 @@ def _modulo(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
     if x.dtype.kind == "c":
         raise UnsupportedError("the remainder of complex numbers is not supported")
-    if _are_sizes(b, x, y):
+    if are_sizes(b, x, y):
         return b.sub(x, b.mul(b.floor_divide(x, y), y))
     return b.remainder(x, y) if x.dtype.kind == "f" or op.release >= _MODULO_FLOORS_SINCE else b.fmod(x, y)
 

@@ -19,6 +19,7 @@ from pdrt.lowering.helpers import (
     with_rank,
     without_axes,
 )
+from pdrt.lowering.lod.bindings import joined_lod
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import MAX_NODES_PER_OP, Builder
@@ -30,15 +31,6 @@ def _joined(b: Builder, parts: Sequence[Value], axis: int) -> Value:
     return parts[0] if len(parts) == 1 else b.concat(*parts, axis=axis)
 
 
-def _chained(b: Builder, offsets: Sequence[Value]) -> Value:
-    """One LoD level for the sequences of several tensors in turn."""
-    chain, *others = offsets
-    for other in others:
-        end = b.slice(chain, axis=0, start=chain.shape[0] - 1, count=1)
-        chain = b.concat(chain, b.add(b.slice(other, axis=0, start=1, count=other.shape[0] - 1), end), axis=0)
-    return chain
-
-
 @lowers("concat", "concat(X, axis)")
 def _concat(b: Builder, op: Op) -> Value:
     parts = op.inputs("X", least=1)
@@ -48,7 +40,7 @@ def _concat(b: Builder, op: Op) -> Value:
     if axis == 0:
         lods = [op.lod("X", index) for index in range(len(op.declared_inputs["X"]))]
         alike = len(set(map(len, lods))) == 1
-        op.output_lods["Out"] = tuple(_chained(b, level) for level in zip(*lods)) if alike else ()
+        op.output_lods["Out"] = joined_lod(b, lods) if alike else ()
     return _joined(b, parts, axis)
 
 

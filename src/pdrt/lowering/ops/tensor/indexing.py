@@ -8,6 +8,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering.formulas import truncating_divide
 from pdrt.lowering.helpers import (
     axis_first,
     broadcast_together,
@@ -161,12 +162,8 @@ def _put_along_axis(b: Builder, op: Op) -> dict[str, Value]:
     result = put(b, start, indices, updates, _COMBINERS[how])
     if how == "mean":
         counts = b.larger(put(b, b.full(x.shape, includes_self, x.dtype), indices, 1, "add"), 1)
-        result = b.div(result, counts) if x.dtype.kind == "f" else _truncated_quotient(b, result, counts)
+        result = b.div(result, counts) if x.dtype.kind == "f" else truncating_divide(b, result, counts)
     return {"Result": result}
-
-
-def _truncated_quotient(b: Builder, x: Value, y: Value) -> Value:
-    return b.floor_divide(b.sub(x, b.fmod(x, y)), y)
 
 
 @lowers("index_add", "index_add(X, Index, AddValue)")
