@@ -9,12 +9,12 @@ import numpy as np
 from pdrt.formats import dtype_of
 from pdrt.formats.dtypes import BFLOAT16
 from pdrt.graph import Value
+from pdrt.lowering import releases
 from pdrt.ops.builder import Builder
 
 if TYPE_CHECKING:
     from pdrt.lowering.op import Op
 
-_ROUNDS_SINCE = (3, 2)
 _TRUNCATED_BEFORE = frozenset({
     "cast", "fill_constant", "fill_any", "fill_any_like", "full", "full_like", "full_with_tensor", "fill", "set_value",
     "pad", "scale", "dropout", "sum", "add_n", "reduce_sum", "mean", "mean_all", "log", "log2", "log10", "log1p",
@@ -42,7 +42,7 @@ def stored(b: Builder, op: Op, declared: Value, result: Any) -> Any:
     """What the variable `declared` holds once `op` has written `result` to it."""
     is_float32 = isinstance(result, Value) and result.kind == "tensor" and result.dtype == np.float32
     if is_float32 and _makes_bfloat16(op, declared) and not op.name.startswith(_ONLY_MOVE):
-        return b.as_bfloat16(result, truncate=op.release < _ROUNDS_SINCE and op.name in _TRUNCATED_BEFORE)
+        return b.as_bfloat16(result, truncate=op.release < releases.BFLOAT16_ROUNDS and op.name in _TRUNCATED_BEFORE)
     return result
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering import releases
 from pdrt.lowering.formulas import as_float
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -42,7 +43,7 @@ def with_rank(b: Builder, x: Value, rank: int) -> Value:
 
 def scalar_of_era(b: Builder, op: Op, x: Value, slot: str = "Out") -> Value:
     """Rank 0 as the writer had it: mostly [1] before 2.6, which the declared rank tells."""
-    if x.rank or op.release >= (2, 6, 0):
+    if x.rank or op.release >= releases.SCALARS_HAVE_RANK_0:
         return x
     declared = op.declared_outputs.get(slot)
     return x if declared and not declared[0].rank else with_rank(b, x, 1)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pdrt.graph import Value, dims
+from pdrt.lowering import releases
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import equal
 from pdrt.ops.sequences import count_of
@@ -49,7 +50,11 @@ def passed_on(b: Builder, op: Op, result: Any) -> LoD:
         return ()
     if "array" in (source.value.kind, result.kind):
         return source.lod if source.value.kind == result.kind else ()
-    if not result.rank or not source.value.rank or op.name in (_DROP_IT if op.release[0] > 1 else _DROP_IT_IN_FLUID):
+    if (
+        not result.rank
+        or not source.value.rank
+        or op.name in (_DROP_IT if op.release >= releases.GATHER_AND_SCATTER_KEEP_LOD else _DROP_IT_IN_FLUID)
+    ):
         return ()
     rows, before = result.shape[0], source.value.shape[0]
     if rows == before or (op.name.startswith(_KEEP_THEIR_ROWS) and before != 1):

@@ -6,6 +6,7 @@ import numpy as np
 
 from pdrt.errors import InputError, UnsupportedError
 from pdrt.graph import Value, dims
+from pdrt.lowering import releases
 from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.formulas import are_sizes, as_float, power, promoted, truncating_divide
 from pdrt.lowering.helpers import broadcast_together, scalar_of_era
@@ -13,12 +14,6 @@ from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import equal
-
-_DIVISION_FLOORS_SINCE = (2, 6)
-_MODULO_FLOORS_SINCE = (2, 0)
-_SUMS_ARE_WIDE_SINCE = (3, 0)
-_EQUAL_IS_STRICTER_SINCE = (3, 1)
-_EXTREMES_PASS_NAN_SINCE = (3, 1)
 
 
 def _line_up(b: Builder, x: Value, rank: int, axis: int) -> Value:
@@ -83,7 +78,7 @@ def _divide(b: Builder, op: Op) -> Value:
 @lowers("elementwise_floordiv", "floor_divide(X, Y)")
 def _floor_divide(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
-    return b.floor_divide(x, y) if op.release >= _DIVISION_FLOORS_SINCE else truncating_divide(b, x, y)
+    return b.floor_divide(x, y) if op.release >= releases.DIVISION_FLOORS else truncating_divide(b, x, y)
 
 
 @lowers("elementwise_mod", "remainder(X, Y)")
@@ -93,13 +88,13 @@ def _modulo(b: Builder, op: Op) -> Value:
         raise UnsupportedError("the remainder of complex numbers is not supported")
     if are_sizes(b, x, y):
         return b.sub(x, b.mul(b.floor_divide(x, y), y))
-    return b.remainder(x, y) if x.dtype.kind == "f" or op.release >= _MODULO_FLOORS_SINCE else b.fmod(x, y)
+    return b.remainder(x, y) if x.dtype.kind == "f" or op.release >= releases.MODULO_FLOORS else b.fmod(x, y)
 
 
 @lowers("elementwise_max", "maximum(X, Y)", "elementwise_min", "minimum(X, Y)")
 def _extreme(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
-    if x.dtype.kind == "f" and op.release < _EXTREMES_PASS_NAN_SINCE:
+    if x.dtype.kind == "f" and op.release < releases.EXTREMES_PASS_NAN:
         return b.larger(x, y) if "max" in op.name else b.smaller(x, y)
     return b.maximum(x, y) if "max" in op.name else b.minimum(x, y)
 
@@ -114,8 +109,8 @@ def _equal(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
     if x.dtype.kind != "f" or x.dtype == np.float16:
         return getattr(b, op.name)(x, y)
-    close = b.less(b.abs(b.sub(x, y)), 1e-15 if op.release >= _EQUAL_IS_STRICTER_SINCE else 1e-8)
-    if op.release >= (2, 0):  # infinities, whose difference is NaN
+    close = b.less(b.abs(b.sub(x, y)), 1e-15 if op.release >= releases.EQUAL_IS_STRICTER else 1e-8)
+    if op.release >= releases.INFINITIES_ARE_EQUAL:  # infinities, whose difference is NaN
         close = b.logical_or(close, b.equal(x, y))
     return close if op.name == "equal" else b.logical_not(close)
 
@@ -183,7 +178,7 @@ def _lerp(b: Builder, op: Op) -> Value:
 def _add_all(b: Builder, op: Op) -> Value:
     total, *terms = op.inputs("X", least=1)
     for term in terms:
-        total = b.add(total if op.release >= _SUMS_ARE_WIDE_SINCE else interim(b, op, total), term)
+        total = b.add(total if op.release >= releases.ADD_N_ROUNDS_ONCE else interim(b, op, total), term)
     return total
 
 

@@ -5,6 +5,7 @@ import math
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
+from pdrt.lowering import releases
 from pdrt.lowering.formulas import promoted
 from pdrt.lowering.helpers import diagonal_of, scalar_of_era
 from pdrt.lowering.op import Op
@@ -122,7 +123,7 @@ def _dot(b: Builder, op: Op) -> Value:
     x, y = op.input("X"), op.input("Y")
     b.require(equal(x.shape, y.shape), "its operands must have one shape, not {} and {}", x.shape, y.shape)
     total = b.reduce(b.mul(x, y), kind="sum", axes=(x.rank - 1,))
-    return total if op.release < (2, 5) else b.reshape(total, shape=x.shape[:-1])
+    return total if op.release < releases.DOT_DROPS_ITS_AXIS else b.reshape(total, shape=x.shape[:-1])
 
 
 @lowers("bilinear_tensor_product", "bilinear(X, Y, Weight, Bias)")
@@ -167,6 +168,11 @@ def _cross(b: Builder, op: Op) -> Value:
 def _trace(b: Builder, op: Op) -> Value:
     x = op.input("Input")
     axes = op.axis(x.rank, "axis1", default=0), op.axis(x.rank, "axis2", default=1)
-    elements = diagonal_of(b, x, op.integer("offset", default=0), *(axes if op.release >= (3, 1) else sorted(axes)))
+    elements = diagonal_of(
+        b,
+        x,
+        op.integer("offset", default=0),
+        *(axes if op.release >= releases.TRACE_KEEPS_AXIS_ORDER else sorted(axes)),
+    )
     total = b.reduce(elements, kind="sum", axes=(elements.rank - 1,))
     return scalar_of_era(b, op, b.reshape(total, shape=elements.shape[:-1]))

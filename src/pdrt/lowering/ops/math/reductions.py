@@ -9,6 +9,7 @@ from pdrt.compiled.size_functions import are_distinct_axes, reduced_size, size_a
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering import releases
 from pdrt.lowering.formulas import as_float, magnitude, power
 from pdrt.lowering.helpers import positions, scalar_of_era
 from pdrt.lowering.op import Op
@@ -81,7 +82,9 @@ def _sum(b: Builder, op: Op) -> Value:
     x = op.input("X")
     # From 2.2 the Python API asked for int64 through `out_dtype`; later the op chose it, and the file declares that.
     declares_int64 = any(out.dtype == np.int64 for out in op.declared_outputs.get("Out", ()))
-    widens = x.dtype in (np.bool_, np.int32) and (op.release >= (2, 5) or (op.release >= (2, 3) and declares_int64))
+    widens = x.dtype in (np.bool_, np.int32) and (
+        op.release >= releases.SUM_ALWAYS_WIDENS or (op.release >= releases.SUM_WIDENS_IF_DECLARED and declares_int64)
+    )
     if op.name == "nansum" and x.dtype.kind == "f":
         x = b.where(b.isnan(x), 0, x)
     x = b.cast(x, dtype=op.dtype("out_dtype", "dtype", default=np.int64 if widens else x.dtype))

@@ -7,6 +7,7 @@ import numpy as np
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
+from pdrt.lowering import releases
 from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.formulas import as_float, magnitude, power, round_half_away, to_integer
 from pdrt.lowering.helpers import Formula, lowers_formula
@@ -14,9 +15,6 @@ from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.operands import INTEGER
-
-_ROUNDS_TO_EVEN_SINCE = (3, 1)
-_HALVES_ROUND_SINCE = (3, 2)
 
 
 def _primitive(name: str) -> Formula:
@@ -59,7 +57,11 @@ def _square(b: Builder, op: Op) -> Value:
 @lowers("sign", "sign(X)")
 def _sign(b: Builder, op: Op) -> Value:
     x = op.input("X")
-    return b.where(b.isnan(x), 0, b.sign(x)) if x.dtype.kind == "f" and op.release < (2, 0) else b.sign(x)
+    return (
+        b.where(b.isnan(x), 0, b.sign(x))
+        if x.dtype.kind == "f" and op.release < releases.SIGN_OF_NAN_IS_NAN
+        else b.sign(x)
+    )
 
 
 @lowers("floor", "floor(X)", "ceil", "ceil(X)", "trunc", "trunc(X)")
@@ -73,7 +75,7 @@ def _round(b: Builder, op: Op) -> Value:
     x, decimals = op.input("X"), op.integer("decimals", default=0)
     if x.dtype.kind != "f" and decimals >= 0:
         return x
-    rounded = b.round_even if op.release >= _ROUNDS_TO_EVEN_SINCE else lambda y: round_half_away(b, y)
+    rounded = b.round_even if op.release >= releases.ROUND_TIES_TO_EVEN else lambda y: round_half_away(b, y)
     if not decimals:
         return rounded(x)
     there, back = (b.mul, b.div) if decimals > 0 else (b.div, b.mul)
@@ -151,7 +153,7 @@ def _cast(b: Builder, op: Op) -> Value:
     x, dtype = op.input("X"), op.dtype("out_dtype", "dtype")
     if dtype is None:
         raise InputError("it names no dtype to cast to")
-    if dtype == np.float16 and x.dtype.kind == "f" and x.dtype != dtype and op.release < _HALVES_ROUND_SINCE:
+    if dtype == np.float16 and x.dtype.kind == "f" and x.dtype != dtype and op.release < releases.FLOAT16_CAST_ROUNDS:
         return b.truncate_to_half(b.cast(x, dtype=np.dtype(np.float32)))
     if x.dtype.kind == "c" and dtype.kind not in "cb":
         x = b.complex_parts(x)[0]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.lowering import releases
 from pdrt.lowering.formulas import reciprocal
 from pdrt.lowering.helpers import along, lowers_formula
 from pdrt.lowering.op import Op
@@ -31,13 +32,13 @@ def _clamp(b: Builder, x: Value, low: float, high: float) -> Value:
 
 def _retired(op: Op, name: str, fixed: float) -> float:
     """An attribute that later releases still write but no longer read."""
-    return op.number(name, default=fixed) if op.release < (2, 5) else fixed
+    return op.number(name, default=fixed) if op.release < releases.ACTIVATION_ATTRIBUTES_ARE_IGNORED else fixed
 
 
 @lowers("relu", "relu(X)")
 def _relu(b: Builder, op: Op) -> Value:
     x = op.input("X")
-    return b.larger(0, x) if op.release < (2, 0) else b.larger(x, 0)
+    return b.larger(0, x) if op.release < releases.RELU_OF_NAN_IS_ZERO else b.larger(x, 0)
 
 
 @lowers("relu6", "relu6(X)")
@@ -53,7 +54,7 @@ def _hardtanh(b: Builder, op: Op) -> Value:
 @lowers("leaky_relu", "leaky_relu(X)")
 def _leaky_relu(b: Builder, op: Op) -> Value:
     x, slope = op.input("X"), op.number("alpha", "negative_slope", default=0.02)
-    pick = b.larger if slope <= 1 or op.release < (2, 0) else b.smaller
+    pick = b.larger if slope <= 1 or op.release < releases.LEAKY_RELU_GOES_BY_SIGN else b.smaller
     return pick(b.mul(x, slope), x)
 
 
@@ -141,7 +142,7 @@ def _swiglu(b: Builder, op: Op) -> Value:
 @lowers("hard_shrink", "hardshrink(X)")
 def _hard_shrink(b: Builder, op: Op) -> Value:
     x = op.input("X")
-    within = b.less_equal if op.release < (3, 1) else b.less
+    within = b.less_equal if op.release < releases.HARDSHRINK_KEEPS_THRESHOLD else b.less
     return b.where(within(b.abs(x), op.number("threshold", default=0.5)), 0, x)
 
 

@@ -6,6 +6,7 @@ from pdrt.compiled.size_functions import resize_ratio, scaled_size
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape, Size
+from pdrt.lowering import releases
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image
 from pdrt.lowering.registry import lowers
@@ -19,7 +20,7 @@ _EXACT_FRACTION = 64
 def _scaled_size(op: Op, size: Size, scale: Any) -> Size:
     if dims.is_static(scale) and (scale * _EXACT_FRACTION) % 1 == 0:
         return size * int(scale * _EXACT_FRACTION) // _EXACT_FRACTION
-    return dims.apply(scaled_size, size, scale, op.release >= (3, 3))
+    return dims.apply(scaled_size, size, scale, op.release >= releases.RESIZE_SCALES_IN_FLOAT64)
 
 
 def _step(sizes: Shape, outs: Shape, axis: int, scale: Any, align_corners: bool) -> Any:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.lowering import releases
 from pdrt.lowering.helpers import along, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.activations import log1p_exp_tail, log_softmax
@@ -61,8 +62,11 @@ def _cross_entropy_of_probabilities(b: Builder, op: Op) -> dict[str, Value]:
 def _sigmoid_cross_entropy(b: Builder, op: Op) -> Value:
     x, labels, weight = op.input("X"), op.input("Label"), op.optional("pos_weight")
     ramp, tail = b.larger(0, b.neg(x)), log1p_exp_tail(b, x)
-    if weight is not None:  # before 3.0, the weight missed the ramp
-        ramp, tail = b.mul(ramp, weight) if op.release >= (3, 0) else ramp, b.mul(tail, weight)
+    if weight is not None:
+        ramp, tail = (
+            b.mul(ramp, weight) if op.release >= releases.POS_WEIGHT_SCALES_WHOLE_LOG else ramp,
+            b.mul(tail, weight),
+        )
     counted = b.not_equal(b.trunc(labels), op.integer("ignore_index", default=-100))
     loss = b.where(counted, b.add(b.mul(b.sub(1, labels), x), b.add(ramp, tail)), 0)
     if not op.flag("normalize", default=False):

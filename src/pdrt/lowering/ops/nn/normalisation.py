@@ -5,6 +5,7 @@ import math
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
+from pdrt.lowering import releases
 from pdrt.lowering.helpers import axis_first, has_channels_last
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image
@@ -86,7 +87,11 @@ def _layer_norm(b: Builder, op: Op) -> dict[str, Value]:
     results = {"Y": y if axis == x.rank - 1 else b.reshape(y, shape=x.shape)}
     if op.wanted("Mean") or op.wanted("Variance"):
         for slot, moment in zip(("Mean", "Variance"), _moments(b, rows, (axis,))):
-            results[slot] = b.reshape(moment, shape=x.shape[:axis]) if op.release >= (2, 6) else moment
+            results[slot] = (
+                b.reshape(moment, shape=x.shape[:axis])
+                if op.release >= releases.LAYER_NORM_MOMENTS_KEEP_AXES
+                else moment
+            )
     return results
 
 

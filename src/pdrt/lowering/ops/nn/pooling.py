@@ -5,6 +5,7 @@ import math
 from pdrt.compiled.size_functions import truncated_quotient
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape, Size
+from pdrt.lowering import releases
 from pdrt.lowering.formulas import reciprocal
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image, window_pads
@@ -55,7 +56,7 @@ def _pooled(b: Builder, op: Op, x: Value, kind: str, exclusive: bool = True) -> 
         return x if window == x.shape[1:-1] else b.adaptive_pool(x, kind=kind, sizes=window)
     sizes, strides, pads = _sliding(b, op, x, window)
     counts_padding = kind == "mean" and not exclusive
-    if counts_padding and op.release < (2, 0):
+    if counts_padding and op.release < releases.POOL_DIVISOR_STOPS_AT_PADDING:
         pads = _whole_windows(pads, window, strides)
     elif counts_padding:
         pads = tuple(

@@ -8,6 +8,7 @@ import numpy as np
 from pdrt.compiled.size_functions import range_length, resolved_shape
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim
+from pdrt.lowering import releases
 from pdrt.lowering.helpers import positions
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -27,7 +28,7 @@ def _fill(op: Op, dtype: np.dtype[Any]) -> Any:
         return op.scalar("ValueTensor", "value", default=0)
     if text in ("True", "False"):
         return text == "True"
-    exact = dtype.kind == "i" and op.release < (2, 3, 0) and _INTEGER.fullmatch(text)  # later, read as a double
+    exact = dtype.kind == "i" and op.release < releases.FILL_IS_READ_AS_FLOAT64 and _INTEGER.fullmatch(text)
     return int(text) if exact and abs(int(text)) < 2**63 else op.number("str_value")
 
 

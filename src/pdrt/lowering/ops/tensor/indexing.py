@@ -8,6 +8,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering import releases
 from pdrt.lowering.formulas import truncating_divide
 from pdrt.lowering.helpers import (
     axis_first,
@@ -38,7 +39,7 @@ def _as_vector(b: Builder, index: Value) -> Value:
 def _gather(b: Builder, op: Op) -> Value:
     x, index = op.input("X"), op.input("Index")
     axis = op.axis(x.rank, "Axis", "axis", default=0)
-    return b.take(x, _as_vector(b, index), axis=axis, from_end=op.release >= (3, 0, 0))
+    return b.take(x, _as_vector(b, index), axis=axis, from_end=op.release >= releases.GATHER_COUNTS_FROM_END)
 
 
 @lowers("index_select", "index_select(X, Index)")

@@ -7,6 +7,7 @@ import numpy as np
 from pdrt.compiled.size_functions import are_ordered, from_front, old_slice_end, slice_count, slice_start, stretches
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim, Size
+from pdrt.lowering import releases
 from pdrt.lowering.attributes import check_count
 from pdrt.lowering.control.arrays import slice_of_array
 from pdrt.lowering.helpers import positions, scalar_of_era, with_axis, without_axes
@@ -66,8 +67,14 @@ def _spans(b: Builder, op: Op, x: Value, steps: list[Size] | None, dropped: list
     for axis, start, end, step in zip(axes, starts, ends, steps):
         check_axis(x, axis)
         size = x.shape[axis]
-        if op.release < (3, 0, 0) and (isinstance(step, Dim) or step < 0):
-            end = dims.apply(old_slice_end, size, end, step, op.name == "strided_slice" and op.release >= (2, 2, 0))
+        if op.release < releases.BACKWARD_SLICES_FOLLOW_PYTHON and (isinstance(step, Dim) or step < 0):
+            end = dims.apply(
+                old_slice_end,
+                size,
+                end,
+                step,
+                op.name == "strided_slice" and op.release >= releases.STRIDED_SLICE_STOPS_SHORT,
+            )
         spans[axis] = _single(size, start) if axis in dropped else _span(b, size, start, end, step)
     return spans
 

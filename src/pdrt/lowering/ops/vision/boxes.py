@@ -8,6 +8,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
+from pdrt.lowering import releases
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.vision.detection import images_of_boxes
 from pdrt.lowering.registry import lowers
@@ -118,8 +119,7 @@ def _yolo_box(b: Builder, op: Op) -> dict[str, Value]:
     (images, _, height, width, depth), dtype = predictions.shape, predictions.dtype
     extent = b.reshape(b.cast(op.input("ImgSize"), dtype=dtype), shape=(images, 1, 1, 1, 2))
     extent = _joined(b, _last(b, extent, 1, 1), _last(b, extent, 0, 1))
-    # Before 2.0 the map is taken to be square.
-    cell = b.div(extent, b.tensor_of([height if op.release < (2, 0) else width, height], dtype))
+    cell = b.div(extent, b.tensor_of([height if op.release < releases.YOLO_BOX_USES_WIDTH else width, height], dtype))
 
     stretch = op.number("scale_x_y", default=1.0)
     within = b.add(b.mul(b.sigmoid(_last(b, predictions, 0, 2)), stretch), (1 - stretch) / 2)

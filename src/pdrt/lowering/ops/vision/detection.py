@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.lowering import releases
 from pdrt.lowering.lod.bindings import lengths_of
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import equal
-
-_NO_LOD_FROM = (2, 4)
-"""The ops that give counts of boxes also set a LoD until their kernels moved to the PHI library."""
 
 
 def box_counts(b: Builder, op: Op, slot: str, index: int = 0, counts_slot: str = "RoisNum") -> Value:
@@ -70,7 +68,7 @@ def _multiclass_nms(b: Builder, op: Op) -> dict[str, Value]:
         marks_empty=op.name == "multiclass_nms",
         **_selection(op),
     )
-    if op.name != "multiclass_nms3" or op.release < _NO_LOD_FROM:
+    if op.name != "multiclass_nms3" or op.release < releases.COUNTED_BOXES_HAVE_NO_LOD:
         op.output_lods.update(Out=(offsets,), Index=(offsets,))
     return {"Out": rows, "Index": index, "NmsRoisNum": counts}
 
@@ -85,7 +83,7 @@ def _matrix_nms(b: Builder, op: Op) -> dict[str, Value]:
         floor=op.number("post_threshold", default=0.0),
         **_selection(op),
     )
-    if op.release < _NO_LOD_FROM:
+    if op.release < releases.COUNTED_BOXES_HAVE_NO_LOD:
         op.output_lods.update(Out=(offsets,), Index=(offsets,))
     return {"Out": rows, "Index": index, "RoisNum": counts}
 
@@ -131,7 +129,7 @@ def _generate_proposals(b: Builder, op: Op) -> dict[str, Value]:
         rescales="ImInfo" in op.declared_inputs,
     )
     offsets = b.box_offsets(counts)
-    if "ImInfo" in op.declared_inputs or op.release < _NO_LOD_FROM:
+    if "ImInfo" in op.declared_inputs or op.release < releases.COUNTED_BOXES_HAVE_NO_LOD:
         op.output_lods.update(RpnRois=(offsets,), RpnRoiProbs=(offsets,))
     ends = b.slice(offsets, axis=0, start=1, count=images)
     return {"RpnRois": boxes, "RpnRoiProbs": probabilities, "RpnRoisNum": counts, "RpnRoisLod": ends}

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.lowering import releases
 from pdrt.lowering.helpers import pairs
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.vision.boxes import cell_positions
@@ -18,7 +19,7 @@ _PADDINGS = {"zeros": "zeros", "border": "border", "reflection": "reflection", "
 
 @lowers("grid_sampler", "grid_sample(X, Grid) -> Output")
 def _grid_sample(b: Builder, op: Op) -> dict[str, Value]:
-    nearest = "nearest_even" if op.release >= (3, 2) else "nearest"
+    nearest = "nearest_even" if op.release >= releases.GRID_SAMPLE_TIES_TO_EVEN else "nearest"
     y = b.grid_sample(
         b.channels_last(op.input("X", min_rank=4)),
         op.input("Grid"),
