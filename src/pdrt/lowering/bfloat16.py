@@ -23,11 +23,13 @@ _TRUNCATED_BEFORE = frozenset({
     *(f"{kind}_interp{form}" for kind in ("linear", "bilinear", "trilinear", "bicubic") for form in ("", "_v2")),
 })  # fmt: skip
 """The ops that the CPU ran in bfloat16. The others ran only on devices, which round."""
-_ONLY_MOVE = (
-    "reshape", "transpose", "squeeze", "unsqueeze", "flatten", "concat", "stack", "split", "slice", "gather", "expand",
-    "tile", "embedding", "lookup_table",
-)  # fmt: skip
-"""How the names start of common ops that need no rounding."""
+_ONLY_MOVE = frozenset({
+    "concat", "embedding", "expand", "expand_as", "expand_as_v2", "expand_v2", "flatten", "flatten2",
+    "flatten_contiguous_range", "gather", "gather_nd", "gather_tree", "lookup_table", "lookup_table_v2", "reshape",
+    "reshape2", "slice", "slice_array", "slice_array_dense", "split", "split_lod_tensor", "split_with_num", "squeeze",
+    "squeeze2", "stack", "tile", "transpose", "transpose2", "unsqueeze", "unsqueeze2",
+})  # fmt: skip
+"""Common ops that need no rounding."""
 
 
 def _makes_bfloat16(op: Op, declared: Value) -> bool:
@@ -41,7 +43,7 @@ def _makes_bfloat16(op: Op, declared: Value) -> bool:
 def stored(b: Builder, op: Op, declared: Value, result: Any) -> Any:
     """What the variable `declared` holds once `op` has written `result` to it."""
     is_float32 = isinstance(result, Value) and result.kind == "tensor" and result.dtype == np.float32
-    if is_float32 and _makes_bfloat16(op, declared) and not op.name.startswith(_ONLY_MOVE):
+    if is_float32 and _makes_bfloat16(op, declared) and op.name not in _ONLY_MOVE:
         return b.as_bfloat16(result, truncate=op.release < releases.BFLOAT16_ROUNDS and op.name in _TRUNCATED_BEFORE)
     return result
 

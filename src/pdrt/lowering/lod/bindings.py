@@ -39,7 +39,11 @@ _DROP_IT = frozenset({
     "bilinear_interp", "uniform_random_batch_size_like",
 })  # fmt: skip
 _DROP_IT_IN_FLUID = _DROP_IT | {"gather", "scatter"}
-_KEEP_THEIR_ROWS = ("elementwise_", "sum")
+_KEEP_THEIR_ROWS = frozenset({
+    "elementwise_add", "elementwise_div", "elementwise_floordiv", "elementwise_fmax", "elementwise_fmin",
+    "elementwise_heaviside", "elementwise_max", "elementwise_min", "elementwise_mod", "elementwise_mul",
+    "elementwise_pow", "elementwise_sub", "sum",
+})  # fmt: skip
 
 
 def passed_on(b: Builder, op: Op, result: Any) -> LoD:
@@ -57,7 +61,7 @@ def passed_on(b: Builder, op: Op, result: Any) -> LoD:
     ):
         return ()
     rows, before = result.shape[0], source.value.shape[0]
-    if rows == before or (op.name.startswith(_KEEP_THEIR_ROWS) and before != 1):
+    if rows == before or (op.name in _KEEP_THEIR_ROWS and before != 1):
         return source.lod
     if op.name == "concat" and not op.is_pir:
         return _concatenated(b, op, result)

@@ -47,11 +47,17 @@ def _spread(b: Builder, scale: Value, x: Value, axis: int) -> Value:
     return along(b, scale, axis, x.rank)
 
 
+_ROUND_TRIPS = frozenset({
+    "fake_quantize_dequantize_abs_max", "fake_channel_wise_quantize_dequantize_abs_max",
+    "fake_quantize_dequantize_moving_average_abs_max",
+})  # fmt: skip
+
+
 def _fake_quantise(b: Builder, op: Op, scale: Value, axis: int = -1) -> dict[str, Value]:
     x, top = op.input("X"), _top(op.integer("bit_length", default=8))
     spread = _spread(b, b.cast(scale, dtype=x.dtype), x, axis)
     whole = round_to_grid(b, x, spread, top, op.choice("round_type", of=(0, 1), default=1) == 0)
-    return {"Out": _from_grid(b, whole, spread, top) if "dequantize" in op.name else whole, "OutScale": scale}
+    return {"Out": _from_grid(b, whole, spread, top) if op.name in _ROUND_TRIPS else whole, "OutScale": scale}
 
 
 def _absolute_maximum(b: Builder, x: Value, axis: int = -1) -> Value:

@@ -94,9 +94,10 @@ def _modulo(b: Builder, op: Op) -> Value:
 @lowers("elementwise_max", "maximum(X, Y)", "elementwise_min", "minimum(X, Y)")
 def _extreme(b: Builder, op: Op) -> Value:
     x, y = _operands(b, op)
+    is_maximum = op.name in ("elementwise_max", "maximum")
     if x.dtype.kind == "f" and op.release < releases.EXTREMES_PASS_NAN:
-        return b.larger(x, y) if "max" in op.name else b.smaller(x, y)
-    return b.maximum(x, y) if "max" in op.name else b.minimum(x, y)
+        return b.larger(x, y) if is_maximum else b.smaller(x, y)
+    return b.maximum(x, y) if is_maximum else b.minimum(x, y)
 
 
 @lowers("atan2", "atan2(X, Y)")
@@ -185,4 +186,4 @@ def _add_all(b: Builder, op: Op) -> Value:
 @lowers("bitwise_left_shift(X, Y)", "bitwise_right_shift(X, Y)")
 def _shift(b: Builder, op: Op) -> Value:
     x, places = broadcast_together(b, _operands(b, op))
-    return b.shift_bits(x, places, left="left" in op.name, signed=op.flag("is_arithmetic", default=True))
+    return b.shift_bits(x, places, left=op.name == "bitwise_left_shift", signed=op.flag("is_arithmetic", default=True))

@@ -64,14 +64,21 @@ def _plain(b: Builder, kind: str) -> Reducer:
     return lambda x, axes: b.reduce(x, kind=kind, axes=axes)
 
 
+_KINDS = {
+    "reduce_mean": "mean", "mean": "mean", "reduce_prod": "prod", "prod": "prod",
+    "reduce_max": "max", "max": "max", "reduce_amax": "max", "amax": "max",
+    "reduce_min": "min", "min": "min", "reduce_amin": "min", "amin": "min",
+    "reduce_all": "all", "all": "all", "reduce_any": "any", "any": "any",
+}  # fmt: skip
+
+
 @lowers(
     *("reduce_mean", "reduce_max", "reduce_min", "reduce_prod", "reduce_all", "reduce_any", "reduce_amax"),
     *("reduce_amin", "mean(X, dim)", "max(X, dim)", "min(X, dim)", "prod(X, dim)", "all(X)", "any(X)", "amax(X)"),
     "amin(X)",
 )
 def _reduce(b: Builder, op: Op) -> Value:
-    kind = op.name.removeprefix("reduce_")
-    x, kind = op.input("X"), {"amax": "max", "amin": "min"}.get(kind, kind)
+    x, kind = op.input("X"), _KINDS[op.name]
     if kind == "prod" and x.contents is not None and x.rank == 1:  # the element count of a shape stays symbolic
         return _as_asked(b, op, x, lambda x, axes: b.tensor_of([math.prod(b.sizes_of(x))], x.dtype))
     return _as_asked(b, op, x, _plain(b, kind))
@@ -185,7 +192,7 @@ def _cosine_similarity(b: Builder, op: Op) -> dict[str, Value]:
 def _arg_extreme(b: Builder, op: Op) -> Value:
     def reducer(x: Value, axes: Axes) -> Value:
         if len(axes) == 1:
-            return b.arg_reduce(x, kind=op.name[-3:], axis=axes[0])
+            return b.arg_reduce(x, kind="max" if op.name in ("arg_max", "argmax") else "min", axis=axes[0])
         return b.reshape(reducer(_flat(b, x), (0,)), shape=(1,) * x.rank)
 
     dtype = op.dtype(default=np.int64)
@@ -208,7 +215,8 @@ def _running_total(b: Builder, op: Op) -> Value:
     if not isinstance(axis, int):
         rows, axis = _around(b, rows, axis), 1
     options = {name: op.flag(name, default=False) for name in ("exclusive", "reverse")}
-    return b.reshape(b.accumulate(rows, kind=op.name.removeprefix("cum"), axis=axis, **options), shape=x.shape)
+    totals = b.accumulate(rows, kind="sum" if op.name == "cumsum" else "prod", axis=axis, **options)
+    return b.reshape(totals, shape=x.shape)
 
 
 @lowers("median(X) -> Out, Indices", "nanmedian", "nanmedian(X) -> Out, Indices")

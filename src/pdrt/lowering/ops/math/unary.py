@@ -89,7 +89,8 @@ def _classify(b: Builder, x: Value, test: str) -> Value:
 
 @lowers("isfinite_v2", "isfinite(X)", "isinf_v2", "isinf(X)", "isnan_v2", "isnan(X)")
 def _classify_each(b: Builder, op: Op) -> Value:
-    return _classify(b, op.input("X"), op.name.removesuffix("_v2"))
+    tests = {"isfinite_v2": "isfinite", "isinf_v2": "isinf", "isnan_v2": "isnan"}
+    return _classify(b, op.input("X"), tests.get(op.name, op.name))
 
 
 @lowers("isfinite", "isinf", "isnan")

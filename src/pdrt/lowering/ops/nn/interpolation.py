@@ -13,6 +13,8 @@ from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 
 _KINDS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+_METHODS = {f"{method}_interp{form}": method for method in _KINDS for form in ("", "_v2")}
+_SECOND_VERSIONS = frozenset(f"{method}_interp_v2" for method in _KINDS)
 _EXACT_FRACTION = 64
 """A scale that is a multiple of one part in this many gives a size without rounding error, and so as plain algebra."""
 
@@ -39,11 +41,11 @@ def _scales(op: Op, axes: int) -> list[Any]:
     return scales * axes if len(scales) == 1 else scales[:axes]
 
 
-@lowers(*(f"{method}_interp{form}" for method in _KINDS for form in ("", "_v2", "(X, OutSize, SizeTensor, Scale)")))
+@lowers(*_METHODS, *(f"{method}_interp(X, OutSize, SizeTensor, Scale)" for method in _KINDS))
 def _interpolate(b: Builder, op: Op) -> Value:
     x = read_image(b, op)
     sizes = x.shape[1:-1]
-    kind = _KINDS[op.choice("interp_method", of=_KINDS, default=op.name.split("_")[0])]
+    kind = _KINDS[op.choice("interp_method", of=_KINDS, default=_METHODS[op.name])]
     outs = op.sizes("SizeTensor", default=[])
     scales = [] if outs else _scales(op, len(sizes))
     outs = outs or op.sizes("OutSize", default=[]) or [_scaled_size(op, *pair) for pair in zip(sizes, scales)]
@@ -52,7 +54,7 @@ def _interpolate(b: Builder, op: Op) -> Value:
         raise InputError(f"the output size {outs} does not fit an input of rank {x.rank}")
     if outs == sizes:
         return op.input("X")
-    if not scales or not (op.is_pir or op.name.endswith("_v2")):
+    if not scales or not (op.is_pir or op.name in _SECOND_VERSIONS):
         scales = [0] * len(sizes)
     align_corners = op.flag("align_corners", default=True)
     if kind == "nearest":
