@@ -12,7 +12,7 @@ import numpy as np
 from pdrt.compiled.assumptions import Assumptions, InputForm
 from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.formats import Program
-from pdrt.graph import Graph, Value
+from pdrt.graph import Graph, Value, dims
 from pdrt.lowering.context import BOUNDARY_OPS, Context
 from pdrt.lowering.lod.bindings import Binding
 from pdrt.lowering.op import Op
@@ -60,7 +60,8 @@ def _lower(
     graph = Graph()
     b = Builder(graph)
     b.guesser = Guesser(graph, assumptions)
-    b.foldable = MAX_FOLDED + MAX_FOLDED_PER_WEIGHT * sum(math.prod(each.shape) for each in program.weights.values())
+    elements = sum(math.prod(dims.all_known(weight.shape)) for weight in program.weights.values())
+    b.foldable = MAX_FOLDED + MAX_FOLDED_PER_WEIGHT * elements
     context = Context(program, b, custom)
     _refuse_unknown_ops(context)
     state = [program.weights[name] for name in assumptions.state]
@@ -89,7 +90,8 @@ def _add_inputs(context: Context, state: Sequence[Value], forms: Sequence[InputF
     tensors, offsets = [], list[Value]()
     names = *program.input_names, *(weight.name for weight in state)
     for name, declared, form in zip(names, (*program.graph.inputs, *state), forms):
-        hints = [size if size > 0 else None for size in declared.shape] if declared.rank == form.rank else []
+        sizes = dims.all_known(declared.shape) if declared.rank == form.rank else ()
+        hints = [size if size > 0 else None for size in sizes]
         tensors.append(b.new_value(Type(form.dtype, (None,) * form.rank), name, hints))
         lod = tuple(b.new_value(Type(np.int64, (None,)), f"{name}.lod{level}") for level in range(form.lod_levels))
         context.write(declared, Binding(tensors[-1], lod))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from pdrt.errors import InputError, UnsupportedError
 from pdrt.graph import Node, Value, dims
-from pdrt.graph.dims import Size
+from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.attributes import REQUIRED, Attributes, check_count
 from pdrt.lowering.registry import Lowering
 from pdrt.lowering.weight_only import restored
@@ -85,7 +85,11 @@ class Op(Attributes):
         """Whether anything reads this output."""
         return any(value.variable in self.context.read_variables for value in self.declared_outputs.get(slot, ()))
 
-    def sizes(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Any:
+    @overload
+    def sizes(self, *names: str, default: list[Size] = ..., count: int | None = None) -> list[Size]: ...
+    @overload
+    def sizes(self, *names: str, default: None, count: int | None = None) -> list[Size] | None: ...
+    def sizes(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Sequence[Size] | None:
         """A list of sizes from an attribute, a tensor, or a list of one-element tensors."""
         slot = self._twin(names)
         if slot is None:
@@ -94,7 +98,7 @@ class Op(Attributes):
         check_count(slot, sizes, count)
         return sizes
 
-    def reals(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> list[Size]:
+    def reals(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Sequence[float | Dim]:
         """Like `sizes`, for numbers that need not be whole."""
         slot = self._twin(names)
         if slot is None:
@@ -118,14 +122,18 @@ class Op(Attributes):
         if len(values) > 1:
             values = [b.reshape(value, shape=(1,)) for value in values]
         elif values and any(dims.declared(size) is None for size in values[0].shape):
-            known = declared.kind == "tensor" and min(declared.shape, default=0) > 0
+            known = declared.kind == "tensor" and min(dims.all_known(declared.shape), default=0) > 0
             values = [b.reshape(values[0], shape=declared.shape if known else (1,))]
         return [size for value in values for size in b.sizes_of(value)]
 
     def size(self, *names: str, default: Any = REQUIRED) -> Size:
         return self.sizes(*names, default=default if default is REQUIRED else [default], count=1)[0]
 
-    def ints(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Any:
+    @overload
+    def ints(self, *names: str, default: list[int] = ..., count: int | None = None) -> list[int]: ...
+    @overload
+    def ints(self, *names: str, default: None, count: int | None = None) -> list[int] | None: ...
+    def ints(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Sequence[Size] | None:
         """Like `sizes`, for numbers that decide the form of the graph and so must be known at load."""
         sizes = self.sizes(*names, default=default, count=count)
         if sizes is not default and not all(isinstance(size, int) for size in sizes):

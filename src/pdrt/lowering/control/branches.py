@@ -46,7 +46,7 @@ def blank(b: Builder, like: Type, levels: int) -> Binding:
     """Stands in for a variable on a path that does not set it. `like` is an outline."""
     if like.kind == "array":
         return Binding(b.array_of(), tuple(b.array_of() for _ in range(levels)))
-    shape = [0 if size == VARIES else size for size in like.shape]
+    shape = [0 if size is None or size == VARIES else size for size in like.shape]
     return with_levels(b, Binding(b.full(shape, 0, like.dtype)), levels)
 
 

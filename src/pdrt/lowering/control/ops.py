@@ -8,6 +8,7 @@ import numpy as np
 
 from pdrt.errors import InputError
 from pdrt.graph import Graph, Value, dims
+from pdrt.graph.dims import Size
 from pdrt.lowering.control.arrays import appended, stacked
 from pdrt.lowering.control.branches import branch
 from pdrt.lowering.control.flow import CONDITIONAL_BLOCKS, TWO_WAY, Variables, blocks_inputs
@@ -54,8 +55,9 @@ def _conditional_block(b: Builder, op: Op) -> None:
         condition = op.input("Cond")
     else:
         tested = filter(None, map(op.context.held, blocks_inputs(op.node)))
-        counts = [math.prod(held.value.shape) for held in tested if held.value.kind == "tensor"]
-        condition = b.greater(b.scalar(functools.reduce(dims.minimum, counts, 1), np.int64), 0)
+        counts: list[Size] = [math.prod(held.value.shape) for held in tested if held.value.kind == "tensor"]
+        fewest: Size = functools.reduce(dims.minimum, [1, *counts])
+        condition = b.greater(b.scalar(fewest, np.int64), 0)
     branch(op, condition, [lambda: op.context.lower_nodes(body, op.needed), lambda: None], op.needed)
     _report(op, op.node.outputs)
 

@@ -6,6 +6,7 @@ A rank table is the numbers of the sequences, longest first. Its LoD is that of 
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.graph.dims import Size
 from pdrt.lowering.control.arrays import stacked
 from pdrt.lowering.lod.bindings import Binding, joined_lod, lengths_of
 from pdrt.lowering.lod.sequences import absolute, flat, lod_level, required_lod, select, with_padding_row
@@ -23,7 +24,7 @@ def _ranked(op: Op) -> Value:
     return required_lod(op, "RankTable")[-1]
 
 
-def _items(held: Binding) -> int:
+def _items(held: Binding) -> Size:
     """How many outermost sequences a tensor has, or rows if it has no LoD."""
     check_axis(held.value, 0)
     return count_of(held.lod[0]) if held.lod else held.value.shape[0]

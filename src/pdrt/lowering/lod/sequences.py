@@ -74,7 +74,7 @@ def with_padding_row(b: Builder, x: Value, fill: Any) -> Value:
     return b.concat(x, b.full((1, *x.shape[1:]), fill, x.dtype), axis=0)
 
 
-def _windows(b: Builder, x: Value, offsets: Value, start: int, count: int, fill: Any = 0) -> Value:
+def _windows(b: Builder, x: Value, offsets: Value, start: int, count: Size, fill: Any = 0) -> Value:
     """(rows, count, ...): the neighbours of each row in its own sequence."""
     rows = b.window_rows(offsets, rows=x.shape[0], start=start, count=count, trained=False)
     return b.take(with_padding_row(b, x, fill), rows, axis=0)

@@ -30,7 +30,7 @@ def _checked_axes(b: Builder, x: Value, axes: Sequence[Size]) -> tuple[Size, ...
         b.require(dims.apply(are_distinct_axes, span, *group), "axes {} do not fit rank {}", tuple(axes), x.rank)
     if not x.rank:
         return ()
-    return tuple(sorted({axis % span for axis in axes})) if known else tuple(axes)
+    return tuple(sorted({axis % span for axis in dims.all_known(axes)})) if known else tuple(axes)
 
 
 def _around(b: Builder, x: Value, axis: Size) -> Value:
@@ -42,7 +42,7 @@ def reduced(b: Builder, op: Op, x: Value, reducer: Reducer, axes: Sequence[Size]
     """Apply `reducer` to `axes`, where none means all. Axes that only a run knows are reduced one at a time."""
     axes = _checked_axes(b, x, axes or range(x.rank))
     if dims.is_static(axes):
-        result = reducer(x, axes)
+        result = reducer(x, dims.all_known(axes))
         shape = [size for axis, size in enumerate(result.shape) if keep or axis not in axes]
     else:
         result = x

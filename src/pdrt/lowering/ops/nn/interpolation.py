@@ -5,7 +5,7 @@ from typing import Any
 from pdrt.compiled.size_functions import resize_ratio, scaled_size
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
-from pdrt.graph.dims import Shape, Size
+from pdrt.graph.dims import Dim, Shape, Size
 from pdrt.lowering import releases
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image
@@ -33,10 +33,11 @@ def _step(sizes: Shape, outs: Shape, axis: int, scale: Any, align_corners: bool)
     return dims.apply(resize_ratio, sizes, outs, axis, scale, align_corners)
 
 
-def _scales(op: Op, axes: int) -> list[Any]:
+def _scales(op: Op, axes: int) -> list[float | Dim]:
     """A factor for each axis, or none at all."""
-    scales = op.reals("Scale", "scale", default=[])
-    if dims.is_static(scales) and not all(scale > 0 for scale in scales):
+    scales = list(op.reals("Scale", "scale", default=[]))
+    numbers = [scale for scale in scales if not isinstance(scale, Dim)]
+    if len(numbers) == len(scales) and not all(scale > 0 for scale in numbers):
         return []
     return scales * axes if len(scales) == 1 else scales[:axes]
 
@@ -46,10 +47,14 @@ def _interpolate(b: Builder, op: Op) -> Value:
     x = read_image(b, op)
     sizes = x.shape[1:-1]
     kind = _KINDS[op.choice("interp_method", of=_KINDS, default=_METHODS[op.name])]
-    outs = op.sizes("SizeTensor", default=[])
-    scales = [] if outs else _scales(op, len(sizes))
-    outs = outs or op.sizes("OutSize", default=[]) or [_scaled_size(op, *pair) for pair in zip(sizes, scales)]
-    outs = tuple(outs or (op.integer(name) for name in ("out_d", "out_h", "out_w")[-len(sizes) :]))
+    listed = op.sizes("SizeTensor", default=[])
+    scales = [] if listed else _scales(op, len(sizes))
+    outs = tuple(
+        listed
+        or op.sizes("OutSize", default=[])
+        or [_scaled_size(op, size, scale) for size, scale in zip(sizes, scales)]
+        or [op.integer(name) for name in ("out_d", "out_h", "out_w")[-len(sizes) :]]
+    )
     if len(outs) != len(sizes):
         raise InputError(f"the output size {outs} does not fit an input of rank {x.rank}")
     if outs == sizes:

@@ -14,7 +14,6 @@ from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
-from pdrt.ops.layout import replaced
 from pdrt.ops.linear import convolved, spread
 
 
@@ -68,7 +67,7 @@ def _temporal_shift(b: Builder, op: Op) -> Value:
     for start, stop, shift in (0, delayed, (1, 0)), (delayed, moved, (0, 1)), (moved, channels, (0, 0)):
         part = b.slice(clips, axis=4, start=start, count=stop - start)
         part = b.slice(part, axis=1, start=shift[1], count=frames - sum(shift))
-        parts.append(b.pad(part, pads=replaced(((0, 0),) * 5, 1, shift)) if any(shift) else part)
+        parts.append(b.pad(part, pads=[(0, 0), shift, (0, 0), (0, 0), (0, 0)]) if any(shift) else part)
     return in_layout(b, op, b.reshape(b.concat(*parts, axis=4), shape=x.shape))
 
 

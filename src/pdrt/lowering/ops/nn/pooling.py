@@ -19,7 +19,7 @@ from pdrt.ops.registry import at_most
 def _pooled_size(b: Builder, size: Size, span: Size, stride: int, slack: Size) -> Size:
     """`slack` is the padding and rounding. Paddle truncates toward zero, which matters if the window does not fit."""
     room = size + slack - span
-    always_fits = dims.is_static((span, slack)) and span <= slack + 1
+    always_fits = dims.is_static((span, slack)) and dims.known(span) <= dims.known(slack) + 1
     if always_fits or stride == 1 or b.guess(at_most(0, room)):
         return room // stride + 1
     return dims.apply(truncated_quotient, room, stride) + 1

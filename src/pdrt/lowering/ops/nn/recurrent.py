@@ -65,9 +65,9 @@ def _direction(
     if mode == "GRU":  # The reset gate scales the candidate's hidden bias, so that one stays inside the recurrence.
         *outside, inside = _parts(b, hidden_bias, 3, 0)
         hidden_bias = b.concat(*outside, b.full(inside.shape, 0, inside.dtype), axis=0)
-    operands = b.add(b.matmul(x, for_input), b.add(bias, hidden_bias)), lengths, for_hidden, *states
+    operands = b.add(b.matmul(x, for_input), b.add(bias, hidden_bias)), lengths, for_hidden, states[0]
     if mode == "LSTM":
-        return b.lstm(*operands, reverse=reverse)
+        return b.lstm(*operands, states[1], reverse=reverse)
     if mode == "GRU":
         return b.gru(*operands, inside, reverse=reverse, update_keeps=True)
     return b.simple_rnn(*operands, reverse=reverse, activation=mode.removeprefix("RNN_").lower())

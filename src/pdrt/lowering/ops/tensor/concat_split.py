@@ -75,9 +75,9 @@ def _unstack(b: Builder, op: Op) -> dict[str, list[Value]]:
     x, slot = op.input("X", min_rank=1), "Y" if op.name == "unstack" else "Out"
     axis = op.axis(x.rank, default=0)
     if op.is_pir:
-        count = op.integer("num", default=0) or x.shape[axis]
         declared = op.declared_inputs["X"][0]
-        count = dims.declared(count) or (declared.shape[axis] if axis < declared.rank else 0)
+        in_file = dims.known(declared.shape[axis]) if axis < declared.rank else 0
+        count = op.integer("num", default=0) or dims.declared(x.shape[axis]) or in_file
     else:
         count = len(op.declared_outputs[slot])
     b.require(equal(x.shape[axis], count), "axis {} of {} must have size {}", axis, x.shape, count)
@@ -103,7 +103,7 @@ def _tile(b: Builder, op: Op) -> Value:
     twins = ("RepeatTimes", "repeat_times_tensor", "repeat_times", "ExpandTimes", "expand_times_tensor", "expand_times")
     times = op.sizes(*twins)
     x = with_rank(b, op.input("X"), len(times))
-    return _repeated(b, x, [1] * (x.rank - len(times)) + times)
+    return _repeated(b, x, (1,) * (x.rank - len(times)) + tuple(times))
 
 
 @lowers("expand_as")
@@ -203,8 +203,8 @@ def _repeat_interleave(b: Builder, op: Op) -> Value:
 @lowers("partial_concat", "partial_sum", "partial_concat(X)", "partial_sum(X)")
 def _partial(b: Builder, op: Op) -> Value:
     matrices = op.inputs("X", least=1, rank=2)
-    start, count = op.integer("start_index", default=0), op.integer("length", default=-1)
+    index, count = op.integer("start_index", default=0), op.integer("length", default=-1)
     width = matrices[0].shape[1]
-    start = start + width if start < 0 else start
+    start = index + width if index < 0 else index
     parts = [b.slice(x, axis=1, start=start, count=width - start if count < 0 else count) for x in matrices]
     return functools.reduce(b.add, parts) if op.name == "partial_sum" else _joined(b, parts, 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdrt.compiled.size_functions import range_length, resolved_shape
 from pdrt.graph import Value, dims
-from pdrt.graph.dims import Dim
+from pdrt.graph.dims import Dim, Size
 from pdrt.lowering import releases
 from pdrt.lowering.helpers import positions
 from pdrt.lowering.op import Op
@@ -63,8 +63,8 @@ def _fill_batch(b: Builder, op: Op) -> Value:
     axis, lod = op.axis(x.rank, "input_dim_idx", default=0), op.lod("Input")
     batch = lod[-1].shape[0] - 1 if lod and axis == 0 else x.shape[axis]
     op.output_lods["Out"] = ()
-    shape = replaced(shape, op.axis(len(shape), "output_dim_idx", default=0), batch)
-    return b.full(shape, _fill(op, dtype), dtype)
+    batch_axis = op.axis(len(shape), "output_dim_idx", default=0)
+    return b.full(replaced(shape, batch_axis, batch), _fill(op, dtype), dtype)
 
 
 @lowers("full_int_array()")
@@ -108,17 +108,29 @@ def _eye(b: Builder, op: Op) -> Value:
     return b.cast(b.equal(positions(b, shape, 0), positions(b, shape, 1)), dtype=op.dtype(default=np.float32))
 
 
+def _as_whole(number: float | Dim, dtype: np.dtype[Any]) -> Size | None:
+    """`number` as a size, if it is certainly whole."""
+    if isinstance(number, Dim):
+        return number if dtype.kind == "i" or is_whole(number) else None
+    return int(number) if float(number).is_integer() else None
+
+
 @lowers("range", "arange(Start, End, Step)")
 def _range(b: Builder, op: Op) -> Value:
     bounds = [op.input(slot) for slot in ("Start", "End", "Step")]
     dtype = op.dtype(default=bounds[0].dtype)
-    start, end, step = sizes = [op.reals(slot, count=1)[0] for slot in ("Start", "End", "Step")]
+    start, end, step = [op.reals(slot, count=1)[0] for slot in ("Start", "End", "Step")]
     exact = np.result_type(*(bound.dtype for bound in bounds))
     b.require(dims.apply(bool, step), "the step of a range must not be 0")
-    whole = [int(size) if isinstance(size, float) and size.is_integer() else size for size in sizes]
-    simple = (exact.kind == "i" or all(map(is_whole, whole))) and not isinstance(step, Dim) and step > 0
-    if simple and b.guess(at_most(whole[0], whole[1])):
-        count = dims.ceil_divide(whole[1] - whole[0], whole[2])
+    first, last, stride = (_as_whole(bound, exact) for bound in (start, end, step))
+    if (
+        first is not None
+        and last is not None
+        and isinstance(stride, int)
+        and stride > 0
+        and b.guess(at_most(first, last))
+    ):
+        count = dims.ceil_divide(last - first, stride)
     else:
         count = dims.apply(range_length, start, end, step, exact)
     values = b.iota(count=count, dtype=exact)

@@ -25,7 +25,7 @@ _STARTS = ("StartsTensor", "StartsTensorList", "starts")
 
 class Span(NamedTuple):
     start: Size
-    count: Size
+    length: Size
     step: Size = 1
 
 
@@ -54,7 +54,7 @@ def _single(size: Size, index: Size) -> Span:
     """One element of an axis that is then dropped. The core op checks that it exists."""
     if isinstance(index, Dim):
         return Span(dims.apply(from_front, index, size), 1)
-    return Span(from_front(index, size), 1)
+    return Span(index + size if index < 0 else index, 1)
 
 
 def _spans(b: Builder, op: Op, x: Value, steps: list[Size] | None, dropped: list[int]) -> dict[int, Span]:
@@ -101,7 +101,7 @@ def _slice(b: Builder, op: Op) -> Value:
         if axis in indices:
             x = b.take(x, with_axis(b, indices[axis], 0), axis=axis, from_end=True)
         else:
-            x = b.slice(x, axis=axis, **span._asdict())
+            x = b.slice(x, axis=axis, start=span.start, count=span.length, step=span.step)
     return scalar_of_era(b, op, without_axes(b, x, dropped))
 
 

@@ -15,7 +15,7 @@ from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 
 
-def _last(b: Builder, x: Value, start: int, count: int) -> Value:
+def _last(b: Builder, x: Value, start: int, count: Size) -> Value:
     return b.slice(x, axis=x.rank - 1, start=start, count=count)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pdrt.graph import Value
+from pdrt.graph import Value, dims
 from pdrt.lowering import releases
 from pdrt.lowering.lod.bindings import lengths_of
 from pdrt.lowering.op import Op
@@ -56,7 +56,7 @@ def _selection(op: Op) -> dict[str, Any]:
 @lowers("multiclass_nms3(BBoxes, Scores, RoisNum) -> Out, Index, NmsRoisNum")
 def _multiclass_nms(b: Builder, op: Op) -> dict[str, Value]:
     boxes, scores = op.input("BBoxes", rank=3), op.input("Scores")
-    width = max(op.declared_inputs["BBoxes"][0].shape[-1:], default=0)
+    width = max(dims.all_known(op.declared_inputs["BBoxes"][0].shape[-1:]), default=0)
     if width > 4:  # polygons, which a symbolic size would hide
         boxes = b.reshape(boxes, shape=(*boxes.shape[:-1], width))
     rows, index, counts, offsets = b.multiclass_nms(

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pdrt.graph import Value
+from pdrt.graph.dims import Size
 from pdrt.lowering import releases
 from pdrt.lowering.helpers import pairs
 from pdrt.lowering.op import Op
@@ -59,7 +60,7 @@ def _deformable_conv(b: Builder, op: Op) -> dict[str, Value]:
     sizes = convolved((height, width), tuple(window), tuple(strides), pads, tuple(dilations))
     taps, cells, share = math.prod(window), math.prod(sizes), depth * groups // fields
 
-    def by_field(image: Value, *tail: int) -> Value:
+    def by_field(image: Value, *tail: Size) -> Value:
         """Each deformable group of a channels-last image becomes an image of its own."""
         split = b.reshape(image, shape=(images, math.prod(image.shape[1:3]), fields, math.prod(tail)))
         return b.reshape(b.permute(split, (0, 2, 1, 3)), shape=(images * fields, split.shape[1], *tail))
