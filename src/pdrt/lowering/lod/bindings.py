@@ -54,11 +54,8 @@ def passed_on(b: Builder, op: Op, result: Any) -> LoD:
         return ()
     if "array" in (source.value.kind, result.kind):
         return source.lod if source.value.kind == result.kind else ()
-    if (
-        not result.rank
-        or not source.value.rank
-        or op.name in (_DROP_IT if op.release >= releases.GATHER_AND_SCATTER_KEEP_LOD else _DROP_IT_IN_FLUID)
-    ):
+    drop_it = _DROP_IT if op.release >= releases.GATHER_AND_SCATTER_KEEP_LOD else _DROP_IT_IN_FLUID
+    if not result.rank or not source.value.rank or op.name in drop_it:
         return ()
     rows, before = result.shape[0], source.value.shape[0]
     if rows == before or (op.name in _KEEP_THEIR_ROWS and before != 1):
@@ -68,7 +65,8 @@ def passed_on(b: Builder, op: Op, result: Any) -> LoD:
     if _as_declared(rows - before) != 0:
         return ()
     keeps_rows = equal(rows, before)  # The trips of a loop may differ in this, and no decision serves both.
-    return source.lod if (b.guess(keeps_rows) if b.is_in_region else b.decide(keeps_rows, True)) else ()
+    is_kept = b.guess(keeps_rows) if b.is_in_region else b.decide(keeps_rows, True)
+    return source.lod if is_kept else ()
 
 
 def _as_declared(size: dims.Size) -> dims.Size:

@@ -89,9 +89,8 @@ def _sum(b: Builder, op: Op) -> Value:
     x = op.input("X")
     # From 2.2 the Python API asked for int64 through `out_dtype`; later the op chose it, and the file declares that.
     declares_int64 = any(out.dtype == np.int64 for out in op.declared_outputs.get("Out", ()))
-    widens = x.dtype in (np.bool_, np.int32) and (
-        op.release >= releases.SUM_ALWAYS_WIDENS or (op.release >= releases.SUM_WIDENS_IF_DECLARED and declares_int64)
-    )
+    widens_since = releases.SUM_WIDENS_IF_DECLARED if declares_int64 else releases.SUM_ALWAYS_WIDENS
+    widens = x.dtype in (np.bool_, np.int32) and op.release >= widens_since
     if op.name == "nansum" and x.dtype.kind == "f":
         x = b.where(b.isnan(x), 0, x)
     x = b.cast(x, dtype=op.dtype("out_dtype", "dtype", default=np.int64 if widens else x.dtype))

@@ -57,11 +57,9 @@ def _square(b: Builder, op: Op) -> Value:
 @lowers("sign", "sign(X)")
 def _sign(b: Builder, op: Op) -> Value:
     x = op.input("X")
-    return (
-        b.where(b.isnan(x), 0, b.sign(x))
-        if x.dtype.kind == "f" and op.release < releases.SIGN_OF_NAN_IS_NAN
-        else b.sign(x)
-    )
+    if x.dtype.kind == "f" and op.release < releases.SIGN_OF_NAN_IS_NAN:
+        return b.where(b.isnan(x), 0, b.sign(x))
+    return b.sign(x)
 
 
 @lowers("floor", "floor(X)", "ceil", "ceil(X)", "trunc", "trunc(X)")

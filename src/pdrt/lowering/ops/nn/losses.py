@@ -63,10 +63,9 @@ def _sigmoid_cross_entropy(b: Builder, op: Op) -> Value:
     x, labels, weight = op.input("X"), op.input("Label"), op.optional("pos_weight")
     ramp, tail = b.larger(0, b.neg(x)), log1p_exp_tail(b, x)
     if weight is not None:
-        ramp, tail = (
-            b.mul(ramp, weight) if op.release >= releases.POS_WEIGHT_SCALES_WHOLE_LOG else ramp,
-            b.mul(tail, weight),
-        )
+        if op.release >= releases.POS_WEIGHT_SCALES_WHOLE_LOG:
+            ramp = b.mul(ramp, weight)
+        tail = b.mul(tail, weight)
     counted = b.not_equal(b.trunc(labels), op.integer("ignore_index", default=-100))
     loss = b.where(counted, b.add(b.mul(b.sub(1, labels), x), b.add(ramp, tail)), 0)
     if not op.flag("normalize", default=False):

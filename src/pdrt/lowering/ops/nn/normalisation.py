@@ -87,11 +87,8 @@ def _layer_norm(b: Builder, op: Op) -> dict[str, Value]:
     results = {"Y": y if axis == x.rank - 1 else b.reshape(y, shape=x.shape)}
     if op.wanted("Mean") or op.wanted("Variance"):
         for slot, moment in zip(("Mean", "Variance"), _moments(b, rows, (axis,))):
-            results[slot] = (
-                b.reshape(moment, shape=x.shape[:axis])
-                if op.release >= releases.LAYER_NORM_MOMENTS_KEEP_AXES
-                else moment
-            )
+            keeps_axes = op.release >= releases.LAYER_NORM_MOMENTS_KEEP_AXES
+            results[slot] = b.reshape(moment, shape=x.shape[:axis]) if keeps_axes else moment
     return results
 
 

@@ -59,9 +59,8 @@ def _pooled(b: Builder, op: Op, x: Value, kind: str, exclusive: bool = True) -> 
     if counts_padding and op.release < releases.POOL_DIVISOR_STOPS_AT_PADDING:
         pads = _whole_windows(pads, window, strides)
     elif counts_padding:
-        pads = tuple(
-            (before, before) for before, _ in pads
-        )  # Paddle's divisor takes the leading padding for both sides
+        # Paddle's divisor takes the leading padding for both sides.
+        pads = tuple((before, before) for before, _ in pads)
     return b.pool(x, kind=kind, sizes=sizes, window=window, strides=strides, pads=pads, counts_padding=counts_padding)
 
 

@@ -32,12 +32,14 @@ def _parts(b: Builder, x: Value, count: int, axis: int) -> list[Value]:
 def _rnn(b: Builder, op: Op) -> dict[str, Any]:
     mode = op.choice("mode", of=_GATE_ORDERS)
     directions = 2 if op.flag("is_bidirec", default=False) else 1
-    count, weights = op.integer("num_layers", default=1, least=1) * directions, op.inputs("WeightList", min_rank=1)
+    count = op.integer("num_layers", default=1, least=1) * directions
+    weights = op.inputs("WeightList", min_rank=1)
     if len(weights) != 4 * count:
         raise InputError(f"it has {len(weights)} weights where {4 * count} are needed")
     lengths = op.optional("SequenceLength")
     lengths = lengths and flat_indices(b, lengths)
-    x, kept = b.permute(op.input("Input"), (1, 0, 2)), 2 if mode == "LSTM" else 1
+    x = b.permute(op.input("Input"), (1, 0, 2))
+    kept = 2 if mode == "LSTM" else 1
     initial = op.inputs("PreState", least=kept, rank=3)[:kept]
     finals = []
     for first in range(0, count, directions):

@@ -117,7 +117,9 @@ def _tile_as(b: Builder, op: Op) -> Value:
 def _expanded_size(b: Builder, size: Size, target: Size) -> Size:
     if target == size or (isinstance(target, Dim) and b.guess(at_most(0, target))):
         return target
-    return size if target == -1 else dims.apply(unless_negative, target, size) if isinstance(target, Dim) else target
+    if isinstance(target, Dim):
+        return dims.apply(unless_negative, target, size)
+    return size if target == -1 else target
 
 
 def _with_rank_of(b: Builder, x: Value, shape: Sequence[Size]) -> Value:

@@ -74,8 +74,9 @@ def _int_array(b: Builder, op: Op) -> Value:
 
 def listed_values(b: Builder, op: Op, dtype: np.dtype[Any]) -> Value:
     """The constant that an op's attributes hold. In older files, each dtype has an attribute of its own."""
-    names = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values", "fp16_values")
-    values: list[Any] = next(filter(None, (op.scalars(name, default=[]) for name in (*names, "int8_values"))), [])
+    older = ("fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values", "fp16_values", "int8_values")
+    lists = (op.scalars(name, default=[]) for name in ("values", *older))
+    values: list[Any] = next(filter(None, lists), [])
     shape = op.integers("shape", default=[]) or ([] if len(values) == 1 else [-1])
     resolved = resolved_shape((len(values),), shape) if -1 in shape else shape
     return b.reshape(b.constant(values, dtype), shape=resolved)

@@ -186,9 +186,9 @@ def _index_put(b: Builder, op: Op) -> dict[str, Value]:
         mask = b.reshape(given[0], shape=given[0].shape + (1,) * (x.rank - given[0].rank))
         fill = b.scalar(updates, x.dtype)
         return {"out": b.where(mask, b.add(x, fill) if accumulates else fill, x)}
-    indices = [
-        each for index in given for each in (_coordinates(b, b.nonzero(index)) if index.dtype == bool else [index])
-    ]
+    indices = []
+    for index in given:
+        indices += _coordinates(b, b.nonzero(index)) if index.dtype == bool else [index]
     return {"out": put(b, x, broadcast_together(b, indices), updates, "add" if accumulates else "assign")}
 
 

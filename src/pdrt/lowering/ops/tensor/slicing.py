@@ -42,7 +42,8 @@ def _span(b: Builder, size: Size, start: Size, end: Size, step: Size) -> Span:
         first, last = (bound + size if isinstance(bound, int) and bound < 0 else bound for bound in (start, end))
         order: tuple[Size, ...] = (0, first, last, size)
         if isinstance(end, int) and end > (dims.declared(size) or LIKELY_BEYOND - 1):
-            last, order = size, (0, first, size, *[end] * (not to_the_end))
+            last = size
+            order = (0, first, size) if to_the_end else (0, first, size, end)
         length = last - first
         if (isinstance(length, Dim) or length >= 0) and b.guess(dims.apply(are_ordered, *order)):
             return Span(first, dims.ceil_divide(length, step), step)
@@ -68,23 +69,21 @@ def _spans(b: Builder, op: Op, x: Value, steps: list[Size] | None, dropped: list
         check_axis(x, axis)
         size = x.shape[axis]
         if op.release < releases.BACKWARD_SLICES_FOLLOW_PYTHON and (isinstance(step, Dim) or step < 0):
-            end = dims.apply(
-                old_slice_end,
-                size,
-                end,
-                step,
-                op.name == "strided_slice" and op.release >= releases.STRIDED_SLICE_STOPS_SHORT,
-            )
+            stops_short = op.name == "strided_slice" and op.release >= releases.STRIDED_SLICE_STOPS_SHORT
+            end = dims.apply(old_slice_end, size, end, step, stops_short)
         spans[axis] = _single(size, start) if axis in dropped else _span(b, size, start, end, step)
     return spans
 
 
 def _indices_from_data(b: Builder, op: Op, x: Value, dropped: list[int]) -> dict[int, Value]:
     """By axis, indices such as a loop's counter. They stay tensors: as sizes, each trip would be planned anew."""
-    axes, starts = op.axes(x.rank, "axes"), next(filter(None, map(op.inputs, _STARTS)), [])
+    axes = op.axes(x.rank, "axes")
+    starts = next(filter(None, map(op.inputs, _STARTS)), [])
+    if len(starts) != len(axes):
+        return {}
     return {
         axis: b.scalar(start, np.int64)
-        for axis, start in zip(axes, starts if len(starts) == len(axes) else ())
+        for axis, start in zip(axes, starts)
         if axis in dropped and start.constant is None and start.contents is None
     }
 
