@@ -3,8 +3,10 @@
 import numpy as np
 import one_op
 import pytest
+from model_files import Legacy
 from one_op import f32, i64
 
+import pdrt
 from pdrt import lowering
 from pdrt.errors import InputError, UnsupportedError
 from pdrt.formats import load_program_from_memory
@@ -65,3 +67,21 @@ def test_writing_to_a_slice_leaves_the_input_alone(tmp_path):
 def test_a_lookup_consumes_the_last_axis_of_its_ids(tmp_path):
     rows = one_op.pir(tmp_path, "lookup_table", MATRIX, f32([1], [0]), padding_idx=0)()
     assert rows.tolist() == [[3, 4, 5], [0, 0, 0]]
+
+
+def test_gather_nd_follows_an_index_whose_last_size_is_not_declared(tmp_path):
+    file = Legacy().feed("x").feed("index", 1, (-1, -1), "int64")
+    file.var("y", (-1,))
+    file.op("gather_nd", {"X": "x", "Index": "index"}, "y")
+    model = pdrt.load(file.fetch("y").save(tmp_path))
+
+    def gathered(index):
+        (y,) = model(MATRIX, index).values()
+        return y.tolist()
+
+    assert gathered(i64([1, 2], [0, 1])) == [5, 1]
+    assert gathered(i64([1], [0])) == [[3, 4, 5], [0, 1, 2]]
+    assert gathered(i64([])) == [[[0, 1, 2], [3, 4, 5]]]
+    with pytest.raises(InputError, match="3 coordinates does not fit rank 2"):
+        gathered(i64([0, 0, 0]))
+    assert gathered(i64([1, 0])) == [3]

@@ -23,6 +23,7 @@ from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.elementwise import broadcast_shape
+from pdrt.ops.registry import at_most, equal
 
 _COMBINERS = {
     "assign": "assign", "add": "add", "mean": "add", "mul": "multiply", "multiply": "multiply",
@@ -71,17 +72,29 @@ def _one_hot(b: Builder, op: Op) -> Value:
     return b.cast(b.equal(with_axis(b, x, x.rank), classes), dtype=op.dtype(default=np.float32))
 
 
-def _coordinates(b: Builder, index: Value) -> list[Value]:
-    """One tensor for each position on the last axis."""
-    axis, count = index.rank - 1, index.shape[-1]
+def _coordinates(b: Builder, index: Value, depth: Size | None = None) -> list[Value]:
+    """One tensor for each position on the last axis, whose size is `depth` if that has been decided."""
+    axis = index.rank - 1
+    count = index.shape[-1] if depth is None else depth
     count = count if isinstance(count, int) else b.pin(count)
     return [without_axes(b, b.slice(index, axis=axis, start=each, count=1), [axis]) for each in range(count)]
+
+
+def _index_depth(b: Builder, op: Op, x: Value, index: Value) -> Size:
+    """How many axes an index addresses. Where only a run tells, the declared rank of the result gives the likeliest."""
+    size = index.shape[-1]
+    if dims.declared(size) is not None:
+        return size
+    b.require(at_most(size, x.rank), "an index of {} coordinates does not fit rank {}", size, x.rank)
+    expected = index.rank - 1 + x.rank - op.declared_outputs["Out"][0].rank
+    *likelier, last = sorted(range(x.rank + 1), key=lambda depth: abs(depth - expected))
+    return next((depth for depth in likelier if b.decide(equal(size, depth), likely=True)), last)
 
 
 @lowers("gather_nd", "gather_nd(X, Index)")
 def _gather_nd(b: Builder, op: Op) -> Value:
     x, index = op.input("X"), op.input("Index", min_rank=1)
-    coordinates = _coordinates(b, index)
+    coordinates = _coordinates(b, index, _index_depth(b, op, x, index))
     if not coordinates:
         shape = (*index.shape[:-1], *x.shape)
         return b.broadcast_to(with_rank(b, x, len(shape)), shape=shape)
