@@ -168,11 +168,8 @@ def _cross(b: Builder, op: Op) -> Value:
 def _trace(b: Builder, op: Op) -> Value:
     x = op.input("Input")
     axes = op.axis(x.rank, "axis1", default=0), op.axis(x.rank, "axis2", default=1)
-    elements = diagonal_of(
-        b,
-        x,
-        op.integer("offset", default=0),
-        *(axes if op.release >= releases.TRACE_KEEPS_AXIS_ORDER else sorted(axes)),
-    )
+    if op.release < releases.TRACE_KEEPS_AXIS_ORDER:
+        axes = min(axes), max(axes)
+    elements = diagonal_of(b, x, op.integer("offset", default=0), *axes)
     total = b.reduce(elements, kind="sum", axes=(elements.rank - 1,))
     return scalar_of_era(b, op, b.reshape(total, shape=elements.shape[:-1]))
