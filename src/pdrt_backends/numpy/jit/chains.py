@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pdrt.compiler.buffers import Buffer
@@ -27,28 +27,36 @@ class Chain:
     launches: list[Launch]
     factors: list[Size]
 
+    def accesses(self) -> list[Access]:
+        return [access for launch in self.launches for access in launch.accesses]
+
     def buffers(self) -> list[Buffer]:
-        return list(dict.fromkeys(access.buffer for launch in self.launches for access in launch.accesses))
+        return list(dict.fromkeys(access.buffer for access in self.accesses()))
 
     def join(self, launch: Launch, target: Target) -> bool:
         """Add `launch` if each band of it needs only the same band of the launches before."""
-        reads = [access for access in launch.accesses if not access.writes]
-        buffers = {access.buffer for access in reads}
-        writes = [a for each in self.launches for a in each.accesses if a.writes and a.buffer in buffers]
-        passed = {access.buffer for access in writes}
-        if not all(access.local for access in (*reads, *writes) if access.buffer in passed):
+        if not self._passes_locally(launch):
             return False
         held = sum(each.weights for each in self.launches)
         if min(held, launch.weights) > 0 and held + launch.weights > target.l2_bytes // 2:
             return False
-        if (factor := exact_quotient(launch.units, self.units)) is None:
+        factor = exact_quotient(launch.units, self.units)
+        if factor is None:
             coarser = exact_quotient(self.units, launch.units)
             if coarser is None or typical(launch.units) < min(typical(self.units), _FEWEST_UNITS):
                 return False
-            self.units, self.factors, factor = launch.units, [each * coarser for each in self.factors], 1
+            self.units = launch.units
+            self.factors = [each * coarser for each in self.factors]
+            factor = 1
         self.launches.append(launch)
         self.factors.append(factor)
         return True
+
+    def _passes_locally(self, reader: Launch) -> bool:
+        reads = [access for access in reader.accesses if not access.writes]
+        writes = [access for access in self.accesses() if access.writes]
+        passed = {access.buffer for access in reads} & {access.buffer for access in writes}
+        return all(access.local for access in (*reads, *writes) if access.buffer in passed)
 
     def fetch_ahead(self, private: set[Buffer], l2_bytes: int, threads: Size) -> None:
         """Have the longest matrix product ask for the next band's data, which memory then sends while it computes."""
@@ -56,7 +64,7 @@ class Chain:
         if not hiders:
             return
         longest = max(hiders, key=lambda launch: typical(launch.units * launch.cycles))
-        accesses = [each for launch in self.launches for each in launch.accesses if each.buffer not in private]
+        accesses = [each for each in self.accesses() if each.buffer not in private]
         swept = {each.buffer: each for each in accesses if each.local or each.lead is not None}
         streams = [
             Stream(
@@ -86,35 +94,43 @@ def needed(launches: Sequence[Launch]) -> list[Launch]:
 
 
 def chain(launches: Sequence[Launch], target: Target) -> list[Chain]:
-    """Put each launch in the chain that makes its last input or, failing that, in a new one straight after it.
-
-    A launch that writes more than it reads waits for its one reader instead, so that the larger tensor stays in cache.
-    """
+    """Put each launch in the chain that makes its last input or, failing that, in a new one straight after it."""
     chains: list[Chain] = []
     writers: dict[Buffer, set[Chain]] = {}
+    for group in _groups(launches):
+        sources = [buffer for launch in group for buffer in launch.buffers(writes=False)]
+        producers = {each for buffer in sources for each in writers.get(buffer, ())}
+        position = max(map(chains.index, producers), default=len(chains) - 1)
+        follows_producer = bool(producers) and len(group) == 1
+        for launch in group:
+            may_join = follows_producer or launch is not group[0]
+            if not (may_join and chains[position].join(launch, target)):
+                position += 1
+                chains.insert(position, Chain(launch.units, [launch], [1]))
+            for buffer in launch.buffers(writes=True):
+                writers.setdefault(buffer, set()).add(chains[position])
+    return chains
+
+
+def _groups(launches: Sequence[Launch]) -> Iterator[list[Launch]]:
+    """A launch that writes more than it reads waits for its one reader, so that the larger tensor stays in cache."""
     waiting: dict[Buffer, Launch] = {}
     readers = Counter(buffer for launch in launches for buffer in launch.buffers(writes=False))
     local_reads = {each.buffer for launch in launches for each in launch.accesses if each.local and not each.writes}
 
-    def with_awaited(launch: Launch) -> list[Launch]:
+    def with_awaited(launch: Launch) -> Iterator[Launch]:
         awaited = [waiting.pop(buffer) for buffer in launch.buffers(writes=False) if buffer in waiting]
-        return [*(each for earlier in awaited for each in with_awaited(earlier)), launch]
+        for earlier in awaited:
+            yield from with_awaited(earlier)
+        yield launch
 
     for launch in launches:
-        (result, *others), sources = launch.buffers(writes=True), launch.buffers(writes=False)
-        alone = not others and result.value is None and readers[result] == 1 and result in local_reads
-        if alone and result not in waiting and typical(result.bytes) > 2 * sum(typical(each.bytes) for each in sources):
+        result, *others = launch.buffers(writes=True)
+        is_temporary = not others and result.value is None
+        has_one_local_reader = readers[result] == 1 and result in local_reads
+        bytes_read = sum(typical(each.bytes) for each in launch.buffers(writes=False))
+        expands = typical(result.bytes) > 2 * bytes_read
+        if is_temporary and has_one_local_reader and expands and result not in waiting:
             waiting[result] = launch
-            continue
-        group = with_awaited(launch)
-        before = {
-            each for member in group for buffer in member.buffers(writes=False) for each in writers.get(buffer, ())
-        }
-        last = max(map(chains.index, before), default=len(chains) - 1)
-        for member in group:
-            joins = member is not group[0] or (before and len(group) == 1)
-            if not (joins and chains[last].join(member, target)):
-                chains.insert(last := last + 1, Chain(member.units, [member], [1]))
-            for buffer in member.buffers(writes=True):
-                writers.setdefault(buffer, set()).add(chains[last])
-    return chains
+        else:
+            yield list(with_awaited(launch))
