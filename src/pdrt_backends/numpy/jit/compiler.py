@@ -16,7 +16,7 @@ from pdrt_backends.numpy.jit.limits import within_limits
 from pdrt_backends.numpy.jit.selection import KERNELS, Selection
 from pdrt_backends.numpy.jit.table import Table
 from pdrt_backends.numpy.native.layout import MAX_ARRAYS
-from pdrt_backends.numpy.native.segment import Image
+from pdrt_backends.numpy.native.segment import SegmentImage
 from pdrt_backends.numpy.native.target import Target
 
 
@@ -30,7 +30,7 @@ class Draft:
         self._segment, self.table = segment, Table(chains.chain(launches, target), arrays, selection.constants, target)
         self.sizes = [symbol.size for symbol in self.table.symbols], [value.shape for value in segment.outputs]
 
-    def image(self, object_codes: Sequence[np.ndarray]) -> Image:
+    def image(self, object_codes: Sequence[np.ndarray]) -> SegmentImage:
         position = {node: index for index, node in enumerate(self._segment.nodes)}
         return self.table.image(object_codes)._replace(
             output_dtypes=tuple(value.dtype for value in self._segment.outputs),
@@ -66,7 +66,7 @@ class NativeCompiler:
         return Draft(segment, self.target)
 
 
-def images(drafts: Sequence[Draft], target: Target, threads: int) -> list[Image]:
+def images(drafts: Sequence[Draft], target: Target, threads: int) -> list[SegmentImage]:
     """All the kernels are compiled together, so that the work can be shared out."""
     functions = [function for draft in drafts for function in draft.table.functions]
     codes = iter(library.object_codes(functions, target, threads))

@@ -14,8 +14,13 @@ from typing import Any, TypeAlias
 
 from pdrt_backends.numpy.native.target import Target
 
-Int: TypeAlias = Any
-"""`int | Reg`."""
+Int: TypeAlias = "int | Reg"
+Ints: TypeAlias = "Sequence[Int]"
+Count: TypeAlias = "Int | None"
+"""How many lanes of a vector to touch. None is all of them."""
+
+UNBOUNDED = -1
+"""The size of an outermost axis, which coordinates do not depend on."""
 
 ELEMENTS = {
     "float32": "float",
@@ -124,7 +129,7 @@ class Pointer:
         value = value if isinstance(value, Reg) else self.k.constant(value, self.element)
         self.k.do(f"store {value}, {(self + offset).address}, align 1")
 
-    def load(self, offset: Int = 0, count: Int = None, fill: Any = 0, lanes: int = 0) -> Reg:
+    def load(self, offset: Int = 0, count: Count = None, fill: Any = 0, lanes: int = 0) -> Reg:
         """A vector. Only the first `count` elements are touched; the other lanes hold `fill`."""
         k, at = self.k, (self + offset).address
         type_ = f"<{lanes or k.lanes} x {self.element}>"
@@ -134,7 +139,7 @@ class Pointer:
             type_, "llvm.masked.load", at, k.constant(1, "i32"), mask, k.constant(fill, type_), overload=".p0"
         )
 
-    def store(self, value: Reg, offset: Int = 0, count: Int = None) -> None:
+    def store(self, value: Reg, offset: Int = 0, count: Count = None) -> None:
         k = self.k
         if (mask := k.mask(count, value.lanes)) is None:
             self[offset] = value
@@ -210,6 +215,9 @@ class Emitter:
     def integer(self, value: Int) -> Reg:
         return value if isinstance(value, Reg) else self.constant(value, "i64")
 
+    def as_float(self, value: Int) -> Reg:
+        return self.integer(value).convert("sitofp", "float")
+
     def splat(self, scalar: Reg, lanes: int = 0) -> Reg:
         type_ = f"<{lanes or self.lanes} x {scalar.type}>"
         first = self.op(type_, f"insertelement {type_} poison, {scalar}, i32 0")
@@ -225,7 +233,7 @@ class Emitter:
     def vector(self, element: str, items: Sequence[int]) -> Reg:
         return Reg(self, f"<{len(items)} x {element}>", f"<{', '.join(f'{element} {item}' for item in items)}>")
 
-    def mask(self, count: Int, lanes: int = 0) -> Reg | None:
+    def mask(self, count: Count, lanes: int = 0) -> Reg | None:
         """The first `count` lanes, or None if that is all of them."""
         lanes = lanes or self.lanes
         if isinstance(count, Reg):
@@ -304,8 +312,7 @@ class Emitter:
     ) -> Iterator[Int]:
         """`for i in k.loop(...)` emits its body once, or not at all. The body may replace the items of `carry`."""
         carry = [] if carry is None else carry
-        static = not any(isinstance(each, Reg) for each in (start, stop, step))
-        if static and stop - start <= step:
+        if not (isinstance(start, Reg) or isinstance(stop, Reg) or isinstance(step, Reg)) and stop - start <= step:
             yield from range(start, stop, step)
             return
         carry[:] = map(self.integer, carry)
@@ -317,13 +324,14 @@ class Emitter:
                 state[:] = [following := index + step, *carry, following < stop]
             carry[:] = map(self.integer, state[1:])
 
-    def unravel(self, index: Int, sizes: Sequence[Int]) -> list[Int]:
+    def unravel(self, index: Int, sizes: Ints) -> list[Int]:
+        """The first size is never read, so it may be `UNBOUNDED`."""
         coordinates: list[Int] = []
         for size in reversed(sizes[1:]):
             index, coordinates = index // size, [index % size, *coordinates]
         return [index, *coordinates][: len(sizes)]
 
-    def grid(self, start: Int, stop: Int, sizes: Sequence[Int]) -> Iterator[tuple[Int, list[Int]]]:
+    def grid(self, start: Int, stop: Int, sizes: Ints) -> Iterator[tuple[Int, list[Int]]]:
         """A loop that also gives its index as coordinates in `sizes`, without dividing on each trip."""
         coordinates = self.unravel(start, sizes)
         for index in self.loop(start, stop, carry=coordinates):
@@ -336,7 +344,7 @@ class Emitter:
                     moved, step = self.select(wraps, 0, moved), wraps.convert("zext", "i64")
                 coordinates[axis] = moved
 
-    def vectors(self, size: Int, carry: list[Any] | None = None) -> Iterator[tuple[Int, Int]]:
+    def vectors(self, size: Int, carry: list[Any] | None = None) -> Iterator[tuple[Int, Count]]:
         """Cover `size` elements with (offset, count): a loop over whole vectors, then a part of one."""
         whole = size // self.lanes * self.lanes
         for offset in self.loop(0, whole, self.lanes, carry):
@@ -347,7 +355,7 @@ class Emitter:
         elif whole < size:
             yield whole, size - whole
 
-    def overlapping_vectors(self, size: Int) -> Iterator[tuple[Int, Int]]:
+    def overlapping_vectors(self, size: Int) -> Iterator[tuple[Int, Count]]:
         """Like `vectors` with half the code, for bodies that may do an element twice."""
         if isinstance(size, Reg) or size < self.lanes:
             yield from self.vectors(size)
@@ -371,5 +379,5 @@ class Emitter:
         return list(vectors)
 
 
-def dot(coordinates: Sequence[Int], strides: Sequence[Int]) -> Int:
+def dot(coordinates: Ints, strides: Ints) -> Int:
     return sum(coordinate * stride for coordinate, stride in zip(coordinates, strides))

@@ -200,5 +200,7 @@ def source(name: str, target: Target) -> str:
 
 def object_codes(target: Target) -> tuple[np.ndarray, ...]:
     """The caller's entry, the walk, and a worker's life."""
-    functions = [library.Function(name, functools.partial(source, name, target)) for name in ("run", "walk", "serve")]
+    functions = [
+        library.KernelSource(name, functools.partial(source, name, target)) for name in ("run", "walk", "serve")
+    ]
     return tuple(library.object_codes(functions, target))

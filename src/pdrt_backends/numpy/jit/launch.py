@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from pdrt_backends.numpy.jit.emitter import ELEMENTS, Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.native.target import Target
 
 MAX_POINTERS = 64
+
+# A record such as `Rows` is filled while selecting and read by a generator. `Launch.source` swaps its fields between
+# the two, which no static type can follow.
+StagedSize: TypeAlias = Any
+"""A `Size` or `Passed` while selecting, and an `Int` in the generator."""
+StagedPointer: TypeAlias = Any
+"""An `Access` while selecting, and a `Pointer` in the generator."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Access:
     offset: Size = 0
     writes: bool = False
     local: bool = False
-    lead: Size = None
+    lead: Size | None = None
     """If the units sweep the buffer in order, but not locally: how many elements past their share they read."""
 
     def __add__(self, elements: Size) -> Access:
@@ -52,10 +59,10 @@ class Passed:
 
 
 class Rows(NamedTuple):
-    """Rows that are `pitch` elements apart. `start` is an Access while selecting, and a Pointer in the kernel."""
+    """Rows that are `pitch` elements apart."""
 
-    start: Any
-    pitch: Size
+    start: StagedPointer
+    pitch: StagedSize
 
     def locally(self, local: bool = True) -> Rows:
         return self._replace(start=self.start.locally(local))
@@ -70,20 +77,21 @@ class Rows(NamedTuple):
         return self._replace(pitch=Passed(self.pitch))
 
     def __getitem__(self, row: Int) -> Pointer:  # type: ignore[override]
-        return self.start + row * self.pitch
+        start: Pointer = self.start
+        return start + row * self.pitch
 
 
 class Stream(NamedTuple):
     """Memory that a chain sweeps through, `pace` bytes for each unit of the launch that fetches it ahead."""
 
-    start: Any
-    pace: Size
+    start: StagedPointer
+    pace: StagedSize
 
 
 class Streams(NamedTuple):
     """Always the same number, of which the first few are used, so that kernels do not differ in this alone."""
 
-    used: Any
+    used: StagedSize
     each: tuple[Stream, ...]
 
 
@@ -174,6 +182,6 @@ class Launch:
         self.generator(k, work, **{name: _mapped(item, concrete) for name, item in self._parameters.items()})
         return k.module(library.ENTRY, [pointers.address, sizes.address, *work])
 
-    def function(self, target: Target) -> library.Function:
+    def function(self, target: Target) -> library.KernelSource:
         description = f"{self.generator.__module__}.{self.generator.__name__}{self._parameters}"
-        return library.Function(description, lambda: self.source(target))
+        return library.KernelSource(description, lambda: self.source(target))

@@ -19,7 +19,7 @@ from pdrt_backends.numpy.jit import emit_objects
 from pdrt_backends.numpy.native.loader import ENTRY
 from pdrt_backends.numpy.native.target import Target
 
-__all__ = ["ENTRY", "Function", "object_codes"]
+__all__ = ["ENTRY", "KernelSource", "object_codes"]
 
 _SOURCE_WORTH_A_HELPER = 300_000
 """Characters of IR, which take a few times as long to compile as a helper takes to start."""
@@ -30,13 +30,13 @@ compilations = 0
 """How many functions this process had to compile."""
 
 
-class Function(NamedTuple):
+class KernelSource(NamedTuple):
     description: str
     """Within one process it must determine the source, which is asked for only if it is new."""
     source: Callable[[], str]
 
 
-def object_codes(functions: Sequence[Function], target: Target, threads: int = 1) -> list[np.ndarray]:
+def object_codes(functions: Sequence[KernelSource], target: Target, threads: int = 1) -> list[np.ndarray]:
     """On disk a function is known by its IR, so no release or build can meet another's code."""
     global compilations
     with COMPILING:

@@ -17,7 +17,7 @@ from pdrt.graph import Node, Value
 from pdrt.graph.dims import Shape, Size
 from pdrt.ops.low_precision import ZERO_POINT
 from pdrt.plugins import Segment
-from pdrt_backends.numpy.jit.launch import Access, Launch, Rows
+from pdrt_backends.numpy.jit.launch import Access, Launch, Rows, StagedPointer, StagedSize
 from pdrt_backends.numpy.native.target import Target
 
 FLOAT32 = np.dtype(np.float32)
@@ -37,8 +37,8 @@ def row_count(value: Value) -> Size:
 
 
 class Strided(NamedTuple):
-    start: Any
-    strides: Shape
+    start: StagedPointer
+    strides: tuple[StagedSize, ...]
 
 
 class Selection:

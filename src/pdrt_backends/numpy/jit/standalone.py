@@ -10,14 +10,14 @@ from pdrt_backends.numpy.jit.emitter import Emitter
 from pdrt_backends.numpy.jit.launch import Access, Launch, Work
 from pdrt_backends.numpy.jit.selection import FLOAT32
 from pdrt_backends.numpy.jit.table import Table
-from pdrt_backends.numpy.native.segment import Image
+from pdrt_backends.numpy.native.segment import SegmentImage
 from pdrt_backends.numpy.native.target import Target
 
 _UNITS = 64
 _LONG = 1 << 20
 
 
-def standalone_image(generator: Callable[..., None], arrays: int, target: Target) -> Image:
+def standalone_image(generator: Callable[..., None], arrays: int, target: Target) -> SegmentImage:
     """Of `generator(k, work, pointers, units_in_all)`, with that many pointers."""
     buffers = [Buffer(0) for _ in range(arrays)]
     launch = Launch(generator, _UNITS, _LONG, pointers=[Access(each, FLOAT32) for each in buffers], units_in_all=_UNITS)
@@ -25,7 +25,7 @@ def standalone_image(generator: Callable[..., None], arrays: int, target: Target
     return table.image(library.object_codes(table.functions, target))
 
 
-def copy_image(target: Target) -> Image:
+def copy_image(target: Target) -> SegmentImage:
     return standalone_image(copy_bytes, 3, target)
 
 

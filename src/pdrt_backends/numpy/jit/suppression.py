@@ -7,7 +7,7 @@ from pdrt_backends.numpy.jit.emitter import Emitter, Reg
 from pdrt_backends.numpy.jit.launch import Work
 from pdrt_backends.numpy.jit.standalone import standalone_image
 from pdrt_backends.numpy.jit.vector_math import maximum, minimum
-from pdrt_backends.numpy.native.segment import Image
+from pdrt_backends.numpy.native.segment import SegmentImage
 from pdrt_backends.numpy.native.suppression import FIELDS
 from pdrt_backends.numpy.native.target import Target
 
@@ -43,5 +43,5 @@ def greedy(k: Emitter, work: Work, pointers: Any, units_in_all: int) -> None:
         state[:] = [index + 1, *held, (index + 1 < count) & (held[0] < limit)]
 
 
-def greedy_image(target: Target) -> Image:
+def greedy_image(target: Target) -> SegmentImage:
     return standalone_image(greedy, 5, target)

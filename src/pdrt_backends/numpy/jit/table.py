@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from pdrt_backends.numpy.native.layout import (
     StepHeader,
     TableHeader,
 )
-from pdrt_backends.numpy.native.segment import Image
+from pdrt_backends.numpy.native.segment import SegmentImage
 from pdrt_backends.numpy.native.target import Target
 
 _ROWS_IN_SPLIT_BAND = 192
@@ -39,7 +40,8 @@ def _aligned(size: Size) -> Size:
     return dims.ceil_divide(size, ALIGNMENT) * ALIGNMENT
 
 
-class _Relocated(NamedTuple):
+@dataclass(frozen=True)
+class _Relocated:
     """A word to which linking adds the address of a weight or a kernel."""
 
     item: Buffer | Launch
@@ -82,13 +84,13 @@ class Table:
         self._varying = list(dict.fromkeys([arena_bytes, *(each for each in self._numbers if isinstance(each, Dim))]))
         self.symbols = list(dims.symbols_in(self._varying) - {self._thread_count})
 
-    def image(self, object_codes: Sequence[np.ndarray]) -> Image:
+    def image(self, object_codes: Sequence[np.ndarray]) -> SegmentImage:
         """`object_codes` are those of `functions`."""
         relocated = {at: word.item for at, word in enumerate(self._words) if isinstance(word, _Relocated)}
         used = set(relocated.values())
         weights = {buffer: array for buffer, array in self._constants.items() if buffer in used}
         varying = {at: number for at, number in enumerate(self._numbers) if isinstance(number, Dim)}
-        return Image(
+        return SegmentImage(
             template=np.array([0 if isinstance(number, Dim) else number for number in self._numbers], np.int64),
             sizes=size_program(self._varying, [self._thread_count, *self.symbols]),
             size_places=_places(varying, self._varying),
@@ -103,7 +105,7 @@ class Table:
         least = dims.apply(
             planning.most, *(dims.ceil_divide(self._least(launch), factor) for launch, factor in members)
         )
-        split = 0
+        split: Size = 0
         if any(launch.parts != 1 for launch in chain.launches):
             passed = sum(buffer.bytes for buffer in chain.buffers() if buffer in self._private)
             heavy = sum(launch.weights for launch in chain.launches if launch.weights > self._target.l2_bytes // 2)
@@ -118,11 +120,11 @@ class Table:
     def _add_banded(self, chain: Chain, units: Size, least: Size) -> None:
         members = list(zip(chain.launches, chain.factors))
         cycles = sum(launch.cycles * factor for launch, factor in members)
-        local = {access.buffer for launch in chain.launches for access in launch.accesses if access.local}
+        local = {access.buffer for access in chain.accesses() if access.local}
         per_unit = {buffer: buffer.bytes // chain.units for buffer in chain.buffers() if buffer in local}
         grain = math.lcm(*(launch.grain for launch, factor in members if factor == 1))
-        count, grain = self._bands(units, cycles, sum(per_unit.values()), least, grain)
-        longest = dims.apply(planning.longest_band, units, grain, count)
+        count, usable_grain = self._bands(units, cycles, sum(per_unit.values()), least, grain)
+        longest = dims.apply(planning.longest_band, units, usable_grain, count)
         private = [buffer for buffer in per_unit if buffer in self._private]
         lengths = [_aligned(longest * per_unit[buffer]) for buffer in private]
         places = {
@@ -131,7 +133,7 @@ class Table:
         }
         self._scratch_sizes.append(sum(lengths) * self._threads)
         launches = [self._launch(launch, factor, launch.parts, places) for launch, factor in members]
-        self._add_step(launches, units, grain, count, 1, 1)
+        self._add_step(launches, units, usable_grain, count, 1, 1)
 
     def _add_split(self, chain: Chain, enabled: Size) -> None:
         private = [buffer for buffer in chain.buffers() if buffer in self._private]
@@ -181,6 +183,6 @@ def _private_buffers(chains: Sequence[Chain], bases: Collection[Buffer]) -> set[
     """Those that only one chain touches, and only locally: each thread needs room for just one band of them."""
     home: dict[Buffer, Chain | None] = {}
     for chain in chains:
-        for access in (access for launch in chain.launches for access in launch.accesses):
+        for access in chain.accesses():
             home[access.buffer] = chain if access.local and home.get(access.buffer, chain) is chain else None
     return {buffer for buffer, chain in home.items() if chain and buffer not in bases}

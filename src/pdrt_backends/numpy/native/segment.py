@@ -15,7 +15,7 @@ from pdrt_backends.numpy.native.pool import POOL
 from pdrt_backends.numpy.native.target import Target
 
 
-class Image(NamedTuple):
+class SegmentImage(NamedTuple):
     """A table for any sizes, any number of threads and any place in memory."""
 
     template: np.ndarray
@@ -34,7 +34,7 @@ class Image(NamedTuple):
     """For a profile: the index of the node that each belongs to, and its kernel's name."""
 
 
-class Plan(NamedTuple):
+class SizedTable(NamedTuple):
     table: np.ndarray
     threads: int
     arena_bytes: int
@@ -42,22 +42,24 @@ class Plan(NamedTuple):
 
 
 class NativeSegment:
-    def __init__(self, image: Image, target: Target, threads: int) -> None:
+    def __init__(self, image: SegmentImage, target: Target, threads: int) -> None:
         self._image, self._target, self._threads = image, target, threads
         self._sizes, self._template = image.sizes.evaluator(), image.template.copy()
         addresses = [*(weight.ctypes.data for weight in image.weights), *map(loader.address_of, image.kernels)]
         positions, indices = image.address_places
         self._template[positions] += np.array(addresses, np.int64)[indices]
 
-    def plan(self, sizes: Any) -> Plan:
+    def plan(self, sizes: Any) -> SizedTable:
         (symbols, shapes), (positions, indices) = sizes, self._image.size_places
         results, table = self._sizes(self._threads, *symbols), self._template.copy()
         table[positions] += np.array(results, np.int64)[indices]
-        return Plan(
+        return SizedTable(
             table, int(TableHeader(*table[:2]).threads), results[0], list(zip(shapes, self._image.output_dtypes))
         )
 
-    def run(self, session: ArenaSession, plan: Plan, inputs: Sequence[np.ndarray], timers: int = 0) -> list[np.ndarray]:
+    def run(
+        self, session: ArenaSession, plan: SizedTable, inputs: Sequence[np.ndarray], timers: int = 0
+    ) -> list[np.ndarray]:
         table, threads, arena_bytes, wanted = plan
         outputs = [np.empty(shape, dtype) for shape, dtype in wanted]
         arrays = [session.reserve(arena_bytes), *map(np.ascontiguousarray, inputs), *outputs]
@@ -65,7 +67,7 @@ class NativeSegment:
         return outputs
 
     def timed_run(
-        self, session: ArenaSession, plan: Plan, inputs: Sequence[np.ndarray]
+        self, session: ArenaSession, plan: SizedTable, inputs: Sequence[np.ndarray]
     ) -> tuple[list[np.ndarray], list[tuple[str, float]]]:
         launches, nodes = self._image.launches, self._image.nodes
         ticks = np.zeros((len(launches), LINE), np.int64)

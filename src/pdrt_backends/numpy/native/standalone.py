@@ -8,11 +8,11 @@ import numpy as np
 from pdrt.alignment import aligned_empty
 from pdrt_backends.numpy.native.builtins import built_in
 from pdrt_backends.numpy.native.pool import POOL
-from pdrt_backends.numpy.native.segment import Image, NativeSegment
+from pdrt_backends.numpy.native.segment import NativeSegment, SegmentImage
 from pdrt_backends.numpy.native.target import Target
 
 
-def runner(image: Image, target: Target, threads: int) -> Callable[..., None]:
+def runner(image: SegmentImage, target: Target, threads: int) -> Callable[..., None]:
     """A function of contiguous arrays."""
     table, threads, arena_bytes, _ = NativeSegment(image, target, threads).plan(((), ()))
     return lambda *arrays: POOL.walk(table, threads, [aligned_empty(arena_bytes), *arrays], target)

@@ -7,28 +7,28 @@ from typing import Any, NamedTuple
 from pdrt.compiler.buffers import width
 from pdrt.compiler.operands import STRIDED_OPS, row_strides
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape, Size, typical
+from pdrt.graph.dims import Shape, typical
 from pdrt.ops.layout import Pads, replaced
-from pdrt_backends.numpy.jit.emitter import ELEMENTS, Emitter, Int, Pointer, Reg, dot
-from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
+from pdrt_backends.numpy.jit.emitter import ELEMENTS, Count, Emitter, Int, Pointer, Reg, dot
+from pdrt_backends.numpy.jit.launch import Launch, Rows, StagedSize, Work
 from pdrt_backends.numpy.jit.selection import Selection, Strided, row_count, selects
 
 _ENOUGH_UNITS = 8
 _MAX_PARTS = 32
 
 
-class Axis(NamedTuple):
-    size: Size
-    strides: Shape
+class StridedAxis(NamedTuple):
+    size: StagedSize
+    strides: tuple[StagedSize, ...]
     """For each tensor."""
 
 
-def merged(axes: Sequence[Axis]) -> list[Axis]:
+def merged(axes: Sequence[StridedAxis]) -> list[StridedAxis]:
     """Without unit axes, and with neighbours joined where every tensor steps through them evenly."""
-    result: list[Axis] = []
+    result: list[StridedAxis] = []
     for axis in (axis for axis in axes if axis.size != 1):
         if result and result[-1].strides == tuple(stride * axis.size for stride in axis.strides):
-            axis = Axis(result.pop().size * axis.size, axis.strides)
+            axis = StridedAxis(result.pop().size * axis.size, axis.strides)
         result.append(axis)
     return result
 
@@ -90,7 +90,7 @@ def copy(
     :param in_order: How many leading axes are also the leading axes of the source's buffer.
     :param whole: Whether the target has every row of its buffer.
     """
-    axes = [Axis(size, pair) for size, pair in zip(shape, zip(source.strides, target.strides))]
+    axes = [StridedAxis(size, pair) for size, pair in zip(shape, zip(source.strides, target.strides))]
     split = len(axes) - 1
     if axes and source.strides[-1] not in (0, 1) and 1 in source.strides:
         split = source.strides.index(1)  # a block transpose needs this axis too
@@ -106,11 +106,13 @@ def copy(
         source=source.start.locally(reads_locally),
         target=target.start.written().locally(whole),
         outer=merged(axes[:split]),
-        inner=inner or [Axis(1, (1, 1))],
+        inner=inner or [StridedAxis(1, (1, 1))],
     )
 
 
-def _nest(k: Emitter, axes: Sequence[Axis], source: Pointer, target: Pointer) -> Iterator[tuple[Pointer, Pointer]]:
+def _nest(
+    k: Emitter, axes: Sequence[StridedAxis], source: Pointer, target: Pointer
+) -> Iterator[tuple[Pointer, Pointer]]:
     if not axes:
         yield source, target
         return
@@ -119,7 +121,7 @@ def _nest(k: Emitter, axes: Sequence[Axis], source: Pointer, target: Pointer) ->
 
 
 def strided_copy(
-    k: Emitter, work: Work, source: Pointer, target: Pointer, outer: Sequence[Axis], inner: Sequence[Axis]
+    k: Emitter, work: Work, source: Pointer, target: Pointer, outer: Sequence[StridedAxis], inner: Sequence[StridedAxis]
 ) -> None:
     *middle, last = inner
     across = next((axis for axis in middle if axis.strides[0] == 1), None)
@@ -136,7 +138,7 @@ def strided_copy(
                     b[index * last.strides[1]] = a[index * last.strides[0]]
 
 
-def _run(k: Emitter, source: Pointer, target: Pointer, axis: Axis) -> None:
+def _run(k: Emitter, source: Pointer, target: Pointer, axis: StridedAxis) -> None:
     if isinstance(axis.size, int) and axis.size < k.lanes and axis.strides[0]:
         target.store(source.load(lanes=axis.size))
         return
@@ -144,14 +146,14 @@ def _run(k: Emitter, source: Pointer, target: Pointer, axis: Axis) -> None:
         target.store(source.load(offset, count) if axis.strides[0] else source.broadcast(), offset, count)
 
 
-def _transpose(k: Emitter, source: Pointer, target: Pointer, across: Axis, last: Axis) -> None:
+def _transpose(k: Emitter, source: Pointer, target: Pointer, across: StridedAxis, last: StridedAxis) -> None:
     """The source is contiguous along `across`, and the target along `last`."""
     lanes, source_pitch, target_pitch = k.lanes, last.strides[0], across.strides[1]
     if last.size in (2, 3, 4) and target_pitch == last.size:  # the planes of an image
         for offset, count in k.vectors(across.size):
             planes = [source.load(plane * source_pitch + offset, count) for plane in range(last.size)]
             for index, vector in enumerate(_interleaved(k, planes)):
-                left: Int = None if count is None else count * last.size - index * lanes
+                left = None if count is None else count * last.size - index * lanes
                 target.store(vector, offset * last.size + index * lanes, left)
         return
     for row in k.loop(0, across.size, lanes):
@@ -168,7 +170,7 @@ def _transpose(k: Emitter, source: Pointer, target: Pointer, across: Axis, last:
                     target.store(vector, (row + index) * target_pitch + column, _unless_whole(k, last, columns))
 
 
-def _unless_whole(k: Emitter, axis: Axis, remaining: Int) -> Int:
+def _unless_whole(k: Emitter, axis: StridedAxis, remaining: Int) -> Count:
     return None if isinstance(axis.size, int) and axis.size % k.lanes == 0 else remaining
 
 

@@ -8,8 +8,9 @@ from pdrt.graph.dims import is_static
 from pdrt.ops.layers import Layer
 from pdrt_backends.numpy.jit.kernels import copying, depthwise, winograd
 from pdrt_backends.numpy.jit.kernels.epilogue import epilogue_of, has_printable_epilogue
-from pdrt_backends.numpy.jit.kernels.gemm import Window, product, products_with
-from pdrt_backends.numpy.jit.kernels.panels import Right, choose_tile, pack
+from pdrt_backends.numpy.jit.kernels.gemm import Im2col
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB, choose_tile, pack
+from pdrt_backends.numpy.jit.kernels.products import product, products_with
 from pdrt_backends.numpy.jit.launch import Launch
 from pdrt_backends.numpy.jit.selection import Selection, row_count, selects
 
@@ -38,13 +39,13 @@ def _matmul(memory: Selection, node: Node) -> Iterator[Launch]:
     layer = Layer(node)
     a, b, rows, epilogue = layer.x, layer.weights, layer.pixels, epilogue_of(memory, layer, True)
     if b.constant is not None and _has_constant_weights(layer):
-        yield from products_with(memory, node, memory.rows(a).locally(), b.constant, epilogue)
+        yield from products_with(memory, layer, memory.rows(a).locally(), b.constant, epilogue)
         return
     (start, pitch), (depth, columns) = memory.rows(b), b.shape[-2:]
     tile = choose_tile(memory.target, columns if is_static(columns) else None)
     batch_rows = None if math.prod(b.shape[:-2]) == 1 else a.shape[-2]
     yield product(
-        memory, rows, memory.rows(a).locally(), Right(start, depth, columns, tile, 1, pitch, batch_rows), epilogue
+        memory, rows, memory.rows(a).locally(), MatrixB(start, depth, columns, tile, 1, pitch, batch_rows), epilogue
     )
 
 
@@ -54,25 +55,25 @@ def _conv(memory: Selection, node: Node) -> Iterator[Launch]:
     x, w, result = layer.x, layer.weights, layer.result
     assert w.constant is not None
     if size := winograd.best_tile_size(memory.target, layer):
-        yield from winograd.launches(memory, node, size)
+        yield from winograd.launches(memory, layer, size)
         return
-    *taps, depth, outputs = w.shape
+    *taps, depth, outputs = w.constant.shape
     groups, pads, sizes = layer.groups, layer.pads, x.shape[1:-1]
     weights = w.constant.reshape(-1, groups, outputs // groups).transpose(1, 0, 2)
     left, epilogue = memory.rows(x), epilogue_of(memory, layer, True)
     if layer.is_pointwise:
-        yield from products_with(memory, node, left.locally(), weights[0], epilogue)
+        yield from products_with(memory, layer, left.locally(), weights[0], epilogue)
         return
     joins_taps = groups == 1 and layer.dilations[-1] == 1 and taps[-1] > 1
     if joins_taps and depth < FEW_CHANNELS and is_static(pads) and not layer.is_low_precision:
         sizes = tuple(size + sum(pair) for size, pair in zip(sizes, pads))
         left, shape = memory.temporary(x.shape[0] * math.prod(sizes), depth), (*x.shape[:-1], depth)
         yield from copying.pad_into(memory, memory.strided(x), shape, ((0, 0), *pads, (0, 0)), 0, left)
-        pads = [(0, 0)] * len(pads)
+        pads = ((0, 0),) * len(pads)
     if joins_taps and pads[-1] == (0, 0) and left.pitch == depth:
         depth, taps[-1] = depth * taps[-1], 1
     padded, before = tuple(pair != (0, 0) for pair in pads), tuple(before for before, _ in pads)
     zeros = memory.zeros(depth, x.dtype) if any(padded) else None
-    window = Window(sizes, result.shape[1:-1], tuple(taps), layer.strides, layer.dilations, before, padded, zeros)
+    window = Im2col(sizes, result.shape[1:-1], tuple(taps), layer.strides, layer.dilations, before, padded, zeros)
     right = pack(memory, weights, math.prod(taps))
-    yield product(memory, row_count(result), left.swept(depthwise.reach_below(node)), right, epilogue, window)
+    yield product(memory, row_count(result), left.swept(depthwise.reach_below(layer)), right, epilogue, window)

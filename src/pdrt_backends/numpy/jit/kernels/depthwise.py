@@ -3,12 +3,11 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape, Size, ceil_divide, typical
+from pdrt.graph.dims import Size, all_known, ceil_divide, typical
 from pdrt.ops.layers import Layer
-from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Ints, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue, epilogue_of, has_printable_epilogue
 from pdrt_backends.numpy.jit.kernels.padding import PaddedReader
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
@@ -29,38 +28,38 @@ def _is_supported(node: Node) -> bool:
 
 @selects("conv", "low_precision_conv", when=_is_supported)
 def _depthwise(memory: Selection, node: Node) -> Iterator[Launch]:
-    (x, w), (images, height, width, channels) = node.operands[:2], node.outputs[0].shape
-    epilogue, expected = epilogue_of(memory, Layer(node), True), max(typical(width), 1)
-    (tall, wide), registers = w.shape[:2], memory.target.registers
-    pairs = (
-        node.attrs["dilations"][0] == 1 and tall > node.attrs["strides"][0] and registers - 2 * wide > 2 * _SHORTEST_RUN
-    )
+    layer = Layer(node)
+    images, height, width, channels = layer.result.shape
+    tall, wide = all_known(layer.window)
+    epilogue = epilogue_of(memory, layer, True)
+    expected, registers = max(typical(width), 1), memory.target.registers
+    lines_share_rows = layer.dilations[0] == 1 and tall > layer.strides[0]
+    pairs = lines_share_rows and registers - 2 * wide > 2 * _SHORTEST_RUN
     longest = min(_LONGEST_RUN, (registers - 2 * wide - 1) // 2 if pairs else registers // 2)
-    run = min(range(longest, longest * 2 // 3, -1), key=lambda pixels: ceil_divide(expected, pixels) * (pixels + 1))
+    run = min(range(longest, longest * 2 // 3, -1), key=lambda each: math.ceil(expected / each) * (each + 1))
     yield Launch(
         depthwise,
         images * height,
-        width * ceil_divide(channels, memory.target.lanes) * (w.shape[0] * w.shape[1] // 2 + epilogue.cycles),
+        width * ceil_divide(channels, memory.target.lanes) * (tall * wide // 2 + epilogue.cycles),
         grain=1 + pairs,
-        x=memory.rows(x).swept(reach_below(node)),
-        input_sizes=x.shape[1:3],
+        x=memory.rows(layer.x).swept(reach_below(layer)),
+        input_sizes=layer.x.shape[1:3],
         output_sizes=(height, width),
-        filters=memory.constant(w.constant),
-        window=(*w.shape[:2], channels),
-        strides=node.attrs["strides"],
-        dilations=node.attrs["dilations"],
-        before=[before for before, _ in node.attrs["pads"]],
-        zeros=memory.zeros(memory.target.lanes, x.dtype),
+        filters=memory.constant(layer.weights.constant),
+        window=(tall, wide, channels),
+        strides=layer.strides,
+        dilations=layer.dilations,
+        before=[before for before, _ in layer.pads],
+        zeros=memory.zeros(memory.target.lanes, layer.x.dtype),
         tile=(1 + pairs, run),
         epilogue=epilogue,
     )
 
 
-def reach_below(node: Node) -> Size:
+def reach_below(layer: Layer) -> Size:
     """How many input pixels a convolution reads beyond those of its own line."""
-    x, w = node.operands[:2]
-    lines = (w.shape[0] - 1) * node.attrs["dilations"][0] + 1 - node.attrs["strides"][0] - node.attrs["pads"][0][0]
-    return lines * math.prod(x.shape[2:-1])
+    lines = (layer.window[0] - 1) * layer.dilations[0] + 1 - layer.strides[0] - layer.pads[0][0]
+    return lines * math.prod(layer.x.shape[2:-1])
 
 
 def valid_taps(k: Emitter, start: Int, taps: Int, dilation: int, size: Int) -> tuple[Int, Int]:
@@ -73,14 +72,14 @@ def depthwise(
     k: Emitter,
     work: Work,
     x: Rows,
-    input_sizes: Shape,
-    output_sizes: Shape,
-    filters: Any,
+    input_sizes: Ints,
+    output_sizes: Ints,
+    filters: Pointer,
     window: tuple[int, int, int],
     strides: tuple[int, int],
     dilations: tuple[int, int],
-    before: Shape,
-    zeros: Any,
+    before: Ints,
+    zeros: Pointer,
     tile: tuple[int, int],
     epilogue: Epilogue,
 ) -> None:
@@ -92,13 +91,13 @@ def depthwise(
             uses.setdefault(pixel * strides[1] + tap * dilations[1], []).append((pixel, tap))
     offsets = sorted(uses)
 
-    def accumulate(sums: list[Reg], values: Iterator[Reg], filter_rows: dict[int, Pointer], count: Int) -> None:
+    def accumulate(sums: list[Reg], values: Iterator[Reg], filter_rows: dict[int, Pointer], count: Count) -> None:
         taps = {line: [row.load(tap * channels, count) for tap in range(wide)] for line, row in filter_rows.items()}
         for offset, value in zip(offsets, values):
             for line, (pixel, tap) in itertools.product(taps, uses[offset]):
                 sums[line * run + pixel] = k.fma(value, taps[line][tap], sums[line * run + pixel])
 
-    state = [work.start, *k.unravel(work.start, (None, lines))]
+    state = [work.start, *k.unravel(work.start, (UNBOUNDED, lines))]
     with k.when(work.start < work.stop), k.repeat(state):
         line, image, y = state
         taken, top = k.smaller(k.smaller(work.stop - line, lines - y), together), y * strides[0] - before[0]

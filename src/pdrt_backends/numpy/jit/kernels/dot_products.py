@@ -40,7 +40,7 @@ def _bfloat16(sums: Reg, left: Reg, right: Reg) -> Reg:
 
 
 def _bytes(sums: Reg, left: Reg, right: Reg) -> Reg:
-    """On x86 the sums include the activations' offset, which the caller takes off once. Nothing saturates."""
+    """On x86 the sums include the activations' zero point, which the caller takes off once. Nothing saturates."""
     k, lanes = sums.k, sums.lanes
     a, b = (each.reinterpret(f"<{4 * lanes} x i8>") for each in (left, right))
     if not k.target.is_x86:

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 from pdrt.ops.fused import Expression
 from pdrt.ops.layers import Layer
 from pdrt_backends.numpy.jit import vector_math
-from pdrt_backends.numpy.jit.emitter import Int, Reg
-from pdrt_backends.numpy.jit.launch import Rows
+from pdrt_backends.numpy.jit.emitter import Count, Int, Reg
+from pdrt_backends.numpy.jit.launch import Rows, StagedPointer
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection
 
 
 class Epilogue(NamedTuple):
     out: Rows
-    bias: Any = None
+    bias: StagedPointer = None
     expression: Expression = ()
     operands: tuple[tuple[str, Any], ...] = ()
     """Each is ("number", an index in `numbers`), ("scalar", pointer), ("vector", pointer) or ("whole", rows)."""
-    numbers: Any = None
+    numbers: StagedPointer = None
 
-    def at(self, first_row: Int, column: Int, count: Int = None) -> Callable[[Reg, Int], None]:
+    def at(self, first_row: Int, column: Int, count: Count = None) -> Callable[[Reg, Int], None]:
         """Load what all rows share, and give `finish(vector, row)`, which stores it at `first_row + row`."""
         bias = None if self.bias is None else self.bias.load(column, count)
         shared = [self._shared(*operand, first_row, column, count) for operand in self.operands]
@@ -35,7 +35,7 @@ class Epilogue(NamedTuple):
 
         return finish
 
-    def _shared(self, kind: str, source: Any, first_row: Int, column: Int, count: Int) -> Any:
+    def _shared(self, kind: str, source: Any, first_row: Int, column: Int, count: Count) -> Any:
         if kind == "number":
             return self.numbers.broadcast(source)
         if kind == "scalar":

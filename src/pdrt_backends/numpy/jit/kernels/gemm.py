@@ -1,47 +1,43 @@
-"""The one matrix-product kernel. It serves fully connected layers, attention, and convolutions of every kind but
-depthwise: a row of the left matrix is a pixel, read through a pointer for each tap of the window."""
+"""The one matrix-product kernel: `left` (A) times `right` (B, which is packed weights if it is constant).
+
+It serves fully connected layers, attention, and convolutions of every kind but depthwise.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pdrt.compiler.operands import row_strides
-from pdrt.graph import Node
-from pdrt.graph.dims import Shape, Size, ceil_divide, typical
-from pdrt.ops.layers import Layer
-from pdrt.passes.core.fast_sums import may_sum_fast
-from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg, dot
+from pdrt.graph.dims import ceil_divide, known
+from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Pointer, Reg, dot
 from pdrt_backends.numpy.jit.kernels import dot_products, winograd_inner_product
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
-from pdrt_backends.numpy.jit.kernels.panels import Right, pack
-from pdrt_backends.numpy.jit.launch import Launch, Passed, Rows, Streams, Work
-from pdrt_backends.numpy.jit.selection import Selection, row_count
-from pdrt_backends.numpy.native.target import Target
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB
+from pdrt_backends.numpy.jit.launch import Rows, StagedPointer, StagedSize, Streams, Work
 
 _TILES_IN_BLOCK = 32
 _FLOATS_IN_LINE = 16
+_LINE_BITS = 6
 _FRACTION_BITS = 12
 _NO_STREAMS = Streams(0, ())
-_SHALLOW, _MANY_ROWS = 64, 16
-"""Up to this many steps, a light epilogue is unrolled over the sums in their registers. Past it, or with few rows,
-the time that this saves is not worth the code."""
 
 
-class Window(NamedTuple):
-    """How the rows of a convolution find their pixels. Sizes and positions are spatial."""
+class Im2col(NamedTuple):
+    """Implicit im2col (indirect convolution): a row of A is read through a pointer for each tap of the window.
 
-    input_sizes: Shape
-    output_sizes: Shape
+    Sizes and positions are spatial.
+    """
+
+    input_sizes: tuple[StagedSize, ...]
+    output_sizes: tuple[StagedSize, ...]
     taps: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
-    before: Shape
+    before: tuple[StagedSize, ...]
     padded: tuple[bool, ...]
-    zeros: Any
+    zeros: StagedPointer
     """A pixel for the taps that fall in the padding."""
 
 
@@ -49,73 +45,14 @@ class Loops(NamedTuple):
     """How a product's loops are cut."""
 
     block_taps: int
-    block_steps: Any
+    block_steps: StagedSize
     is_blocked: bool
     """Whether the depth is done in several blocks, between which the sums are kept in memory."""
     is_inline: bool
     """Whether the epilogue is unrolled over the sums in their registers."""
     has_whole_panels: bool
-    last_columns: Size
+    last_columns: StagedSize
     """Of the last panel, if it is narrower than the others."""
-
-
-def unblocked_loops(target: Target, right: Right, taps: int = 1) -> Loops:
-    columns = right.tile.vectors * target.lanes // right.tile.fold
-    return Loops(taps, right.depth, False, False, right.columns // columns != 0, right.columns % columns)
-
-
-def _loops(target: Target, rows: Size, right: Right, taps: int, epilogue: Epilogue) -> Loops:
-    tile, depth, width = right.tile, right.depth, right.tile.vectors * target.lanes
-    loops = unblocked_loops(target, right, taps)
-    if not isinstance(depth, int):
-        return loops
-    most_steps = target.l2_bytes // (2 if tile.paired else 8) // (width * 4 * right.lines)
-    block_taps = ceil_divide(taps, ceil_divide(taps, max(1, most_steps // depth)))
-    block_steps = ceil_divide(depth, ceil_divide(depth, most_steps))
-    is_blocked = (block_taps, block_steps) != (taps, depth)
-    is_light = depth * taps <= _SHALLOW and epilogue.cycles < 8
-    is_inline = is_light and typical(rows) >= _MANY_ROWS and not (is_blocked or tile.paired)
-    return loops._replace(block_taps=block_taps, block_steps=block_steps, is_blocked=is_blocked, is_inline=is_inline)
-
-
-def product(
-    memory: Selection, rows: Size, left: Rows, right: Right, epilogue: Epilogue, window: Window | None = None
-) -> Launch:
-    lanes, tile, taps = memory.target.lanes, right.tile, math.prod(window.taps) if window else 1
-    steps, vectors = right.depth * taps, right.groups * right.vectors(lanes)
-    launch = Launch(
-        gemm,
-        rows,
-        vectors * (steps * (1 + tile.paired) // 2 + epilogue.cycles),
-        grain=tile.rows,
-        least=2 * tile.rows,
-        parts=right.groups * right.panels(lanes),
-        weights=vectors * lanes * steps * right.lines * 4 if right.pitch is None else 0,
-    )
-    loops = _loops(memory.target, rows, right, taps, epilogue)
-    if not loops.is_inline:  # Its time is all in the innermost loop, which needs none of these sizes.
-        left, epilogue = left.with_passed_pitch(), epilogue.with_passed_pitches()
-        right = right._replace(depth=Passed(right.depth), columns=Passed(right.columns))
-        loops = loops._replace(block_steps=Passed(loops.block_steps))
-    launch.add(left=left, right=right, epilogue=epilogue, window=window, loops=loops)
-    launch.hides_fetches = right.pitch is None
-    launch.name = {"int8": "gemm_int8", "uint16": "gemm_bfloat16"}.get(
-        right.start.dtype.name, "gemm_paired" if tile.paired else "gemm"
-    )
-    return launch
-
-
-def products_with(
-    memory: Selection, layer: Node, left: Rows, weights: np.ndarray, epilogue: Epilogue
-) -> Iterator[Launch]:
-    """`left` times constant weights of shape (depth, columns), by whichever way is faster here."""
-    rows = row_count(layer.outputs[0])
-    if winograd_inner_product.pays(memory, rows, weights) and may_sum_fast(Layer(layer)):
-        balancing, left, right = winograd_inner_product.prepare(memory, rows, left, weights)
-        yield balancing
-    else:
-        right = pack(memory, weights[None])
-    yield product(memory, rows, left, right, epilogue)
 
 
 def gemm(k: Emitter, work: Work, **parameters: Any) -> None:
@@ -126,7 +63,7 @@ def gemm(k: Emitter, work: Work, **parameters: Any) -> None:
 class _Panel(NamedTuple):
     start: Pointer
     pitch: Int
-    counts: list[Int]
+    counts: Sequence[Count]
     """For each vector of a row: how many of its lanes may be read."""
     group: Int
     column: Int
@@ -139,6 +76,12 @@ class _Block(NamedTuple):
     taps: tuple[Int, Int]
     steps: tuple[Int, Int]
 
+    def tap_count(self) -> Int:
+        return self.taps[1] - self.taps[0]
+
+    def step_count(self) -> Int:
+        return self.steps[1] - self.steps[0]
+
 
 class _Gemm:
     """Loops, outermost first: blocks of rows, panels, blocks of depth, tiles, taps, steps."""
@@ -147,16 +90,19 @@ class _Gemm:
         self,
         k: Emitter,
         left: Rows,
-        right: Right,
+        right: MatrixB,
         epilogue: Epilogue,
-        window: Window | None,
+        window: Im2col | None,
         loops: Loops,
         streams: Streams = _NO_STREAMS,
     ) -> None:
-        self.streams, self.cursors = streams, k.stack("i64", 2 * len(streams.each) + 1)
-        self.k, self.left, self.right, self.epilogue, self.window = k, left, right, epilogue, window
-        self.tile, self.taps = right.tile, math.prod(window.taps) if window else 1
-        self.width, self.block_rows = self.tile.vectors * k.lanes, self.tile.rows * _TILES_IN_BLOCK
+        self.k, self.left, self.right = k, left, right
+        self.epilogue, self.window, self.streams = epilogue, window, streams
+        self.cursors = k.stack("i64", 2 * len(streams.each) + 1)
+        self.tile = right.tile
+        self.taps = math.prod(window.taps) if window else 1
+        self.width = self.tile.vectors * k.lanes
+        self.block_rows = self.tile.rows * _TILES_IN_BLOCK
         self.block_taps, self.block_steps, self.blocked, self.inline, self.has_whole, self.last_columns = loops
         self.sums = k.stack("float", (self.block_rows * self.blocked + self.tile.rows) * self.width)
         self.pixels = [k.stack("i64", self.block_rows) for _ in range(len(window.taps) + 1 if window else 0)]
@@ -170,7 +116,8 @@ class _Gemm:
             self.cursors[2 * index + 1] = (k.integer(pace) << _FRACTION_BITS) // products
         state = [work.start]
         with k.when(work.start < work.stop), k.repeat(state):
-            self.first, weights = state[0], right.start.as_("float")
+            self.first = state[0]
+            weights = right.start.as_("float")
             stop = k.smaller(self.first + self.block_rows, work.stop)
             if right.batch_rows is not None:
                 batch = self.first // right.batch_rows
@@ -181,16 +128,17 @@ class _Gemm:
                 self._locate_pixels(self.window, stop)
             for part in k.loop(work.first_part, work.last_part):
                 group, panel = (part // panels, part % panels) if right.groups > 1 else (0, part)
-                for applies, count in (panel < whole, columns * self.has_whole), (panel >= whole, self.last_columns):
+                widths = (panel < whole, columns * self.has_whole), (panel >= whole, self.last_columns)
+                for applies, count in widths:
                     if count != 0:
                         with k.when(applies):
                             self._multiply_panel(self._panel(weights, group, panel * columns, count))
             state[:] = [stop, stop < work.stop]
 
-    def _locate_pixels(self, window: Window, stop: Reg) -> None:
+    def _locate_pixels(self, window: Im2col, stop: Reg) -> None:
         """For each row of the block: where its window starts, as an offset and as a position on each axis."""
-        self.pixel_strides = row_strides((0, *window.input_sizes, 0), self.left.pitch)[:-1]
-        for row, (image, *at) in self.k.grid(self.first, stop, (None, *window.output_sizes)):
+        self.pixel_strides: list[StagedSize] = list(row_strides((0, *window.input_sizes, 0), self.left.pitch)[:-1])
+        for row, (image, *at) in self.k.grid(self.first, stop, (UNBOUNDED, *window.output_sizes)):
             corner = [position * stride - before for position, stride, before in zip(at, window.strides, window.before)]
             entries = [dot([image, *corner], self.pixel_strides), *corner]
             for table, entry, used in zip(self.pixels, entries, (True, *window.padded)):
@@ -213,13 +161,12 @@ class _Gemm:
 
     def _panel(self, weights: Pointer, group: Int, column: Int, columns: Int) -> _Panel:
         right, lanes = self.right, self.k.lanes
-        vectors = ceil_divide(columns * self.tile.fold, lanes) if isinstance(columns, int) else self.tile.vectors
+        vectors = known(ceil_divide(columns * self.tile.fold, lanes)) if isinstance(columns, int) else self.tile.vectors
         if right.pitch is not None:
             counts = [columns - index * lanes for index in range(vectors)]
             return _Panel(weights + column, right.pitch, counts, group, column, columns)
-        before = (group * (right.vectors(lanes) * lanes) + column * self.tile.fold) * (
-            self.taps * right.depth * right.lines
-        )
+        lanes_before = group * (right.vectors(lanes) * lanes) + column * self.tile.fold
+        before = lanes_before * (self.taps * right.depth * right.lines)
         return _Panel(weights + before, vectors * lanes * right.lines, [None] * vectors, group, column, columns)
 
     def _multiply_panel(self, panel: _Panel) -> None:
@@ -233,42 +180,55 @@ class _Gemm:
                 self._multiply_block(panel, _Block(taps, (step, k.smaller(step + self.block_steps, depth))))
 
     def _multiply_block(self, panel: _Panel, block: _Block) -> None:
-        k, tall, (taps, steps) = self.k, self.tile.rows, block
-        short = min(ceil_divide(8, len(panel.counts)), tall // 2)
+        k, vectors, tall = self.k, len(panel.counts), self.tile.rows
+        short = min(math.ceil(8 / vectors), tall // 2)
         # Each step asks for a little of the next block, so that it is in cache by the time it is needed.
-        ahead, pace = panel.start + ((taps[1] - 1) * self.right.depth + steps[1]) * panel.pitch, 0
-        if self.right.pitch is None and len(panel.counts) > 1:
+        ahead = panel.start + ((block.taps[1] - 1) * self.right.depth + block.steps[1]) * panel.pitch
+        pace = 0
+        if self.right.pitch is None and vectors > 1:
             pace = k.smaller(panel.pitch * tall // self.count + 1, _FLOATS_IN_LINE)
         state: list[Any] = [0, 0]
         with k.repeat(state):
             row, fetched = state
             is_tall = self.count - row > tall - short
             sums = self.sums + row * self.width if self.blocked else self.sums
-            self._fetch_next_band(
-                len(panel.counts) * (taps[1] - taps[0]) * (steps[1] - steps[0]) * k.select(is_tall, tall, short)
-            )
+            self._fetch_next_band(vectors * block.tap_count() * block.step_count() * k.select(is_tall, tall, short))
             for height, applies in (tall, is_tall), (short, ~is_tall):
                 with k.when(applies):
                     rows = [row, *(k.smaller(row + index, self.count - 1) for index in range(1, height))]
                     held = self._multiply_tile(panel, block, rows, sums, ahead + fetched, pace)
                     if self.inline:
-                        finish = self._finisher(panel, self.first + row)
-                        for index, totals in enumerate(held):
-                            with k.when(index == 0 or index < self.count - row):
-                                finish(totals, index)
+                        self._finish_registers(panel, row, held)
                     else:
-                        for index, totals in enumerate(held):
-                            for at, total in enumerate(totals):
-                                sums.store(total, index * self.width + at * k.lanes)
+                        self._spill(held, sums)
             stop = k.smaller(row + k.select(is_tall, tall, short), self.count)
             if not self.inline:
-                with k.when(
-                    k.integer(taps[1] + steps[1]).equals(self.taps + self.right.depth) if self.blocked else True
-                ):
-                    finish = self._finisher(panel, self.first + row)
-                    for index in k.loop(0, stop - row):
-                        finish([sums.load(index * self.width + at * k.lanes) for at in range(len(panel.counts))], index)
-            state[:] = [stop, fetched + (taps[1] - taps[0]) * (steps[1] - steps[0]) * pace, stop < self.count]
+                with k.when(self._is_last(block)):
+                    self._finish_spilled(panel, row, stop, sums)
+            fetched += block.tap_count() * block.step_count() * pace
+            state[:] = [stop, fetched, stop < self.count]
+
+    def _is_last(self, block: _Block) -> Reg | bool:
+        if not self.blocked:
+            return True
+        return self.k.integer(block.taps[1] + block.steps[1]).equals(self.taps + self.right.depth)
+
+    def _spill(self, held: list[list[Reg]], sums: Pointer) -> None:
+        for row, totals in enumerate(held):
+            for index, total in enumerate(totals):
+                sums.store(total, row * self.width + index * self.k.lanes)
+
+    def _finish_registers(self, panel: _Panel, row: Int, held: list[list[Reg]]) -> None:
+        finish = self._finisher(panel, self.first + row)
+        for index, totals in enumerate(held):
+            with self.k.when(index == 0 or index < self.count - row):
+                finish(totals, index)
+
+    def _finish_spilled(self, panel: _Panel, row: Int, stop: Int, sums: Pointer) -> None:
+        finish = self._finisher(panel, self.first + row)
+        for index in self.k.loop(0, stop - row):
+            totals = [sums.load(index * self.width + at * self.k.lanes) for at in range(len(panel.counts))]
+            finish(totals, index)
 
     def _fetch_next_band(self, products: Int) -> None:
         """Ask for the share of the next band's data that matches this share of the call's arithmetic."""
@@ -276,8 +236,11 @@ class _Gemm:
         for index in k.loop(0, self.streams.used):
             start = self.cursors[2 * index]
             self.cursors[2 * index] = stop = start + products * self.cursors[2 * index + 1]
-            for line in k.loop(*(each >> _FRACTION_BITS + 6 for each in (start, stop))):
-                Pointer((line << 6).convert("inttoptr", "ptr"), "i8").prefetch()
+            first_line = start >> (_FRACTION_BITS + _LINE_BITS)
+            last_line = stop >> (_FRACTION_BITS + _LINE_BITS)
+            for line in k.loop(first_line, last_line):
+                address = k.integer(line) << _LINE_BITS
+                Pointer(address.convert("inttoptr", "ptr"), "i8").prefetch()
 
     def _multiply_tile(
         self, panel: _Panel, block: _Block, rows: list[Int], sums: Pointer, ahead: Pointer, pace: Int
@@ -300,9 +263,11 @@ class _Gemm:
                     held[-1] = (Pointer(held[-1], "float") + pace).address
         return [held[row * vectors : (row + 1) * vectors] for row in range(len(rows))]
 
-    def _step(self, held: list[Reg], pointers: list[Pointer], step: Int, line: Pointer, counts: list[Int]) -> None:
+    def _step(
+        self, held: list[Reg], pointers: list[Pointer], step: Int, line: Pointer, counts: Sequence[Count]
+    ) -> None:
         k, fold, vectors = self.k, self.tile.fold, len(counts)
-        right = [line.load(index * k.lanes, count) for index, count in enumerate(counts * self.right.lines)]
+        right = [line.load(index * k.lanes, count) for index, count in enumerate([*counts] * self.right.lines)]
         for row, pointer in enumerate(pointers):
             words = pointer.as_("float") + step * (fold * self.right.lines)
             left = [words.repeated(index, fold) for index in range(self.right.lines)]
@@ -314,26 +279,26 @@ class _Gemm:
 
     def _finisher(self, panel: _Panel, first_row: Int) -> Callable[[list[Reg], Int], None]:
         """A function that takes the sums of one row through the epilogue and into the result."""
-        k, fold, excess = self.k, self.tile.fold, self.right.excess
+        k, fold, right = self.k, self.tile.fold, self.right
         column = panel.group * self.right.columns + panel.column
-        offsets = range(0, ceil_divide(len(panel.counts), fold) * k.lanes, k.lanes)
+        offsets = range(0, math.ceil(len(panel.counts) / fold) * k.lanes, k.lanes)
         spans = [(column + offset, panel.columns - offset) for offset in offsets]
         stores = [self.epilogue.at(first_row, *span) for span in spans]
-        excesses = [excess and excess.load(*span) for span in spans]
-        gains = [self.right.gains and self.right.gains.load(*span) for span in spans]
+        compensations = [right.compensation and right.compensation.load(*span) for span in spans]
+        gains = [right.gains and right.gains.load(*span) for span in spans]
 
         def finish(totals: list[Reg], row: Int) -> None:
             totals = k.sum_neighbours(totals, fold)
             if self.tile.paired:
-                sums = winograd_inner_product.unpaired(
-                    self.left[first_row + row], panel.start, self.right.depth, totals, excesses
-                )
+                balanced = self.left[first_row + row]
+                sums = winograd_inner_product.unpaired(balanced, panel.start, right.depth, totals, compensations)
                 totals = [total * gain for total, gain in zip(sums, gains)]
-            for store, total, surplus in zip(stores, totals, excesses):
+            for store, total, compensation in zip(stores, totals, compensations):
                 if self.left.start.element == "i8":
-                    total = (total.convert("bitcast", "i32") - (0 if surplus is None else surplus)).convert(
-                        "sitofp", "float"
-                    )
+                    integers = total.convert("bitcast", "i32")
+                    if compensation is not None:  # for the activations' zero point
+                        integers -= compensation
+                    total = k.as_float(integers)
                 store(total, row)
 
         return finish

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pdrt.ops.low_precision import ZERO_POINT
-from pdrt_backends.numpy.jit.emitter import Int, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import Count, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.launch import Rows
 
 
@@ -24,7 +24,7 @@ class PaddedReader:
             self._masks[index] = k.within(left + offset, width).convert("sext", "i64")
             self._masks[len(offsets) + index] = 0
 
-    def line(self, first_pixel: Int, channel: Int, count: Int, inside: Reg | bool = True) -> Iterator[Reg]:
+    def line(self, first_pixel: Int, channel: Int, count: Count, inside: Reg | bool = True) -> Iterator[Reg]:
         k = self._zeros.k
         start = self._origin + first_pixel * self._pitch + channel * self._item_bytes
         masks = self._masks + k.select(inside, 0, len(self._offsets))

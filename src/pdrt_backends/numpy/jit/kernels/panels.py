@@ -1,4 +1,4 @@
-"""The right matrix of a product: the register tile that suits it, and the layout of constant weights."""
+"""The B matrix of a product A @ B: the register tile that suits it, and the layout of packed weights."""
 
 import functools
 import math
@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdrt.graph.dims import Size, ceil_divide
+from pdrt.graph.dims import ceil_divide, known
 from pdrt.ops.low_precision import ZERO_POINT
 from pdrt_backends.numpy.jit.kernels import dot_products
+from pdrt_backends.numpy.jit.launch import StagedPointer, StagedSize
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection
 from pdrt_backends.numpy.native.target import Target
 
@@ -28,21 +29,21 @@ class Tile(NamedTuple):
     """Whether a step takes three elements, two of them as a pair: see `winograd_inner_product`."""
 
 
-class Right(NamedTuple):
-    """Constant weights are packed. Others stay in rows, with one matrix for every `batch_rows` rows on the left."""
+class MatrixB(NamedTuple):
+    """Packed weights if it is constant. Otherwise rows `pitch` apart, with one B for every `batch_rows` rows of A."""
 
-    start: Any
-    depth: Size
+    start: StagedPointer
+    depth: StagedSize
     """For each tap, in steps: a step takes `tile.fold` 32-bit words from each row on the left."""
-    columns: Size
+    columns: StagedSize
     """For each group."""
     tile: Tile
     groups: int = 1
-    pitch: Size = None
-    batch_rows: Size = None
-    excess: Any = None
-    """For each column: what the offset of unsigned activations, or the pairing of weights, adds to its sum."""
-    gains: Any = None
+    pitch: StagedSize = None
+    batch_rows: StagedSize = None
+    compensation: StagedPointer = None
+    """For each column: what the zero point of unsigned activations, or the pairing of weights, adds to its sum."""
+    gains: StagedPointer = None
     """For each column: the scale that pairing took out of its weights."""
 
     @property
@@ -50,10 +51,10 @@ class Right(NamedTuple):
         """The rows of weights that one step takes."""
         return 3 if self.tile.paired else 1
 
-    def vectors(self, lanes: int) -> Size:
+    def vectors(self, lanes: int) -> StagedSize:
         return ceil_divide(self.columns * self.tile.fold, lanes)
 
-    def panels(self, lanes: int) -> Size:
+    def panels(self, lanes: int) -> StagedSize:
         return ceil_divide(self.columns * self.tile.fold, self.tile.vectors * lanes)
 
 
@@ -64,7 +65,7 @@ def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth
 
     def cost(tile: Tile) -> float:
         rows, vectors, fold, _ = tile
-        total = ceil_divide(columns * fold, target.lanes) if columns else _MANY_VECTORS
+        total = known(ceil_divide(columns * fold, target.lanes)) if columns else _MANY_VECTORS
         panels = [vectors] * (total // vectors) + [total % vectors] * bool(total % vectors)
         step = sum(max(rows * each, rows + each, 8) + 0.3 * rows + 0.6 * each for each in panels) / rows
         return step * depth * taps / fold * (1.05 if fold > 1 else 1) + 6 * total * (fold.bit_length() - 1)
@@ -87,21 +88,23 @@ def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth
 def lay_out(packed: np.ndarray, weights: np.ndarray, width: int, across: int) -> None:
     """(groups, *steps, columns, lanes of a column) panel by panel, the last padded to whole vectors of `across`."""
     groups, *steps, columns, each = weights.shape
-    whole, padded, rows = columns // width * width, ceil_divide(columns, across) * across, math.prod(steps) * each
+    whole = columns // width * width
+    padded = ceil_divide(columns, across) * across
+    rows = math.prod(steps) * each
     panels = packed[:, : rows * whole].reshape(groups, whole // width, *steps, width, each)
     panels[...] = np.moveaxis(weights[..., :whole, :].reshape(groups, *steps, whole // width, width, each), -3, 1)
     last = packed[:, rows * whole : rows * padded].reshape(groups, *steps, padded - whole, each)
     last[..., : columns - whole, :], last[..., columns - whole :, :] = weights[..., whole:, :], 0
 
 
-def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> Right:
+def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> MatrixB:
     """Constant weights of shape (groups, taps * depth, columns), as the kernel reads them."""
     groups, depth, columns = weights.shape
     tile = choose_tile(memory.target, columns, weights.dtype, depth // taps, taps)
     each, across = tile.fold * 4 // weights.itemsize, memory.target.lanes // tile.fold
     by_step = weights.reshape(groups, depth // each, each, columns).swapaxes(2, 3)
-    offset = weights.dtype == np.int8 and memory.target.is_x86
-    excess = memory.constant(weights.sum(1, np.int32) * ZERO_POINT, np.int32) if offset else None
+    has_zero_point = weights.dtype == np.int8 and memory.target.is_x86
+    compensation = memory.constant(weights.sum(1, np.int32) * ZERO_POINT, np.int32) if has_zero_point else None
     start, packed = memory.blank((groups, depth * ceil_divide(columns, across) * across), weights.dtype)
     lay_out(packed, by_step, tile.vectors * across, across)
-    return Right(start, depth // each // taps, columns, tile, groups, excess=excess)
+    return MatrixB(start, depth // each // taps, columns, tile, groups, compensation=compensation)

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from pdrt.compiler.buffers import width
 from pdrt.graph import Node
-from pdrt.graph.dims import Size
 from pdrt.ops import OPS
 from pdrt.ops.fused import Expression, Instruction
 from pdrt_backends.numpy.jit import vector_math
-from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg, dot
-from pdrt_backends.numpy.jit.kernels.copying import Axis, merged
+from pdrt_backends.numpy.jit.emitter import Count, Emitter, Int, Ints, Pointer, Reg, dot
+from pdrt_backends.numpy.jit.kernels.copying import StridedAxis, merged
 from pdrt_backends.numpy.jit.launch import MAX_POINTERS, Launch, Work
 from pdrt_backends.numpy.jit.selection import Selection, row_count, selects
 
@@ -33,11 +31,11 @@ def _pointwise(memory: Selection, node: Node) -> Iterator[Launch]:
         start, own = memory.stored(value)
         strides.append([0 if size == 1 else step for size, step in zip(value.shape, own)] or [0] * result.rank)
         pointers.append(start.locally([size == 1 for size in value.shape] == [size == 1 for size in result.shape]))
-    *outer, inner = merged([Axis(size, steps) for size, steps in zip(result.shape, zip(*strides))]) or [
-        Axis(1, (0,) * len(node.operands) + (1,))
+    *outer, inner = merged([StridedAxis(size, steps) for size, steps in zip(result.shape, zip(*strides))]) or [
+        StridedAxis(1, (0,) * len(node.operands) + (1,))
     ]
     if any(step not in (0, 1) for step in inner.strides):  # one column of rows that lie apart
-        outer, inner = [*outer, inner], Axis(1, (1,) * len(pointers))
+        outer, inner = [*outer, inner], StridedAxis(1, (1,) * len(pointers))
     units, length = (
         (math.prod(axis.size for axis in outer), inner.size) if outer else (row_count(result), width(result))
     )
@@ -53,7 +51,7 @@ def _pointwise(memory: Selection, node: Node) -> Iterator[Launch]:
     )
 
 
-def _load(pointer: Pointer, step: int, offset: Int, count: Int) -> Reg:
+def _load(pointer: Pointer, step: int, offset: Int, count: Count) -> Reg:
     value = pointer.load(offset, count) if step else pointer.broadcast()
     return value.differs(0) if value.element == "i8" else value
 
@@ -61,15 +59,15 @@ def _load(pointer: Pointer, step: int, offset: Int, count: Int) -> Reg:
 def pointwise(
     k: Emitter,
     work: Work,
-    pointers: Sequence[Any],
-    outer: Sequence[Axis],
+    pointers: Sequence[Pointer],
+    outer: Sequence[StridedAxis],
     steps: Sequence[int],
-    length: Size,
+    length: Int,
     expression: Expression,
 ) -> None:
     """A unit is `length` elements. With no outer axes, the units of a call are one run."""
 
-    def run(starts: Sequence[Int], size: Int) -> None:
+    def run(starts: Ints, size: Int) -> None:
         *sources, out = (pointer + start for pointer, start in zip(pointers, starts))
         fixed = [None if step else _load(source, 0, 0, None) for source, step in zip(sources, steps)]
         for offset, count in k.overlapping_vectors(size):

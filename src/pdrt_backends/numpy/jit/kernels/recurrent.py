@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdrt.graph import Node
-from pdrt.graph.dims import Size
+from pdrt.graph.dims import known
 from pdrt.ops import OPS
-from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import Count, Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
-from pdrt_backends.numpy.jit.kernels.gemm import gemm, unblocked_loops
-from pdrt_backends.numpy.jit.kernels.panels import Right, pack
-from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
+from pdrt_backends.numpy.jit.kernels.gemm import gemm
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB, pack
+from pdrt_backends.numpy.jit.kernels.products import unblocked_loops
+from pdrt_backends.numpy.jit.launch import Launch, Rows, StagedSize, Work
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection, selects
 from pdrt_backends.numpy.jit.vector_math import sigmoid, tanh
 
@@ -22,7 +23,7 @@ _SEQUENCES_TOGETHER = 3
 class Product(NamedTuple):
     """Hidden weights, and where their product with a state goes."""
 
-    right: Right
+    right: MatrixB
     out: Rows
 
     def run(self, k: Emitter, work: Work, state: Rows) -> None:
@@ -41,7 +42,7 @@ class Product(NamedTuple):
 class Recurrence(NamedTuple):
     x: Rows
     lengths: Rows | None
-    steps: Size
+    steps: StagedSize
     size: int
     reverse: bool
     out: Rows
@@ -65,11 +66,11 @@ class Recurrence(NamedTuple):
             for state, value in zip(self.states, new):
                 state[row].store(k.select(running, value, load(state[row])), offset, count)
 
-    def vectors(self, k: Emitter, work: Work) -> Iterator[tuple[Int, Callable[..., Reg], Int, Int]]:
+    def vectors(self, k: Emitter, work: Work) -> Iterator[tuple[Int, Callable[..., Reg], Int, Count]]:
         for row in k.loop(work.start, work.stop):
             for offset, count in k.vectors(self.size):
 
-                def load(pointer: Pointer, gate: int = 0, offset: Int = offset, count: Int = count) -> Reg:
+                def load(pointer: Pointer, gate: int = 0, offset: Int = offset, count: Count = count) -> Reg:
                     return pointer.load(gate * self.size + offset, count)
 
                 yield row, load, offset, count
@@ -98,7 +99,7 @@ def _launch(
         memory.rows(x),
         memory.rows(lengths) if lengths else None,
         steps,
-        weight.shape[0],
+        known(weight.shape[0]),
         node.attrs["reverse"],
         out,
         initial,
@@ -142,7 +143,7 @@ def lstm(k: Emitter, work: Work, layer: Recurrence, products: tuple[Product], pe
 def _gru(memory: Selection, node: Node) -> Iterator[Launch]:
     (batch, size), bias = node.outputs[1].shape, node.inputs[4]
     parameters = {"bias": bias and memory.rows(bias).start, "masked": memory.temporary(batch, size).written()}
-    yield _launch(memory, node, gru, [2 * size], update_keeps=node.attrs["update_keeps"], **parameters)
+    yield _launch(memory, node, gru, [2 * known(size)], update_keeps=node.attrs["update_keeps"], **parameters)
 
 
 def gru(
@@ -150,7 +151,7 @@ def gru(
     work: Work,
     layer: Recurrence,
     products: tuple[Product, Product],
-    bias: Any,
+    bias: Pointer | None,
     masked: Rows,
     update_keeps: bool,
 ) -> None:

@@ -5,9 +5,8 @@ import operator
 from collections.abc import Callable, Iterator
 
 from pdrt.graph import Node
-from pdrt.graph.dims import Size
 from pdrt_backends.numpy.jit import vector_math
-from pdrt_backends.numpy.jit.emitter import Emitter, Reg
+from pdrt_backends.numpy.jit.emitter import Count, Emitter, Int, Reg
 from pdrt_backends.numpy.jit.kernels.rowwise import fold
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection, all_float32, selects
@@ -46,22 +45,22 @@ def _reduce(memory: Selection, node: Node) -> Iterator[Launch]:
         source = out
 
 
-def _finished(k: Emitter, total: Reg, kind: str, length: Size) -> Reg:
-    return total / k.integer(length).convert("sitofp", "float") if kind == "mean" else total
+def _finished(k: Emitter, total: Reg, kind: str, length: Int) -> Reg:
+    return total / k.as_float(length) if kind == "mean" else total
 
 
-def reduce_rows(k: Emitter, work: Work, x: Rows, out: Rows, length: Size, kind: str) -> None:
+def reduce_rows(k: Emitter, work: Work, x: Rows, out: Rows, length: Int, kind: str) -> None:
     for row in k.loop(work.start, work.stop):
         out[row][0] = _finished(k, k.lane(fold(k, length, *KINDS[kind], x[row].load)), kind, length)
 
 
 def reduce_columns(
-    k: Emitter, work: Work, x: Rows, out: Rows, length: Size, kind: str, inner: Size, columns: Size
+    k: Emitter, work: Work, x: Rows, out: Rows, length: Int, kind: str, inner: Int, columns: Int
 ) -> None:
     """Reduces the axis `length` of (units, length, inner, columns)."""
     initial, combine = KINDS[kind]
 
-    def sweep(unit: Reg, middle: Size, spans: list[tuple[Size, Size]]) -> None:
+    def sweep(unit: Int, middle: Int, spans: list[tuple[Int, Count]]) -> None:
         totals = [k.constant(initial)] * len(spans)
         for index in k.loop(0, length, carry=totals):
             source = x[(unit * length + index) * inner + middle]
@@ -75,7 +74,7 @@ def reduce_columns(
                 sweep(unit, middle, spans)
 
 
-def vector_groups(k: Emitter, size: Size, most: int = 4) -> Iterator[list[tuple[Size, Size]]]:
+def vector_groups(k: Emitter, size: Int, most: int = 4) -> Iterator[list[tuple[Int, Count]]]:
     """Cover `size` elements with groups of (offset, count), so that several running totals overlap in time."""
     if not isinstance(size, int) or size < k.lanes:
         yield from ([span] for span in k.vectors(size))

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from pdrt.graph import Node
-from pdrt.graph.dims import Size
 from pdrt.ops.reductions import SOFTMAX_FLOOR
 from pdrt_backends.numpy.jit import vector_math
-from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import Count, Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection, all_float32, row_count, selects
 
@@ -18,10 +17,11 @@ _CHAINS = 4
 
 
 def fold(
-    k: Emitter, length: Int, initial: float, combine: Callable[[Reg, Reg], Reg], term: Callable[[Int, Int], Reg]
+    k: Emitter, length: Int, initial: float, combine: Callable[[Reg, Reg], Reg], term: Callable[[Int, Count], Reg]
 ) -> Reg:
     """`term(offset, count)` over a row, combined into one number that is in every lane."""
-    totals, done = [k.constant(initial)], 0
+    totals = [k.constant(initial)]
+    done: Int = 0
     if not isinstance(length, int) or length >= 2 * _CHAINS * k.lanes:
         totals, done = totals * _CHAINS, length // (_CHAINS * k.lanes) * (_CHAINS * k.lanes)
         for offset in k.loop(0, done, _CHAINS * k.lanes, totals):
@@ -56,12 +56,14 @@ def _softmax(memory: Selection, node: Node) -> Iterator[Launch]:
     yield _launch(memory, node, softmax, 10)
 
 
-def softmax(k: Emitter, work: Work, x: Rows, out: Rows, length: Size) -> None:
+def softmax(k: Emitter, work: Work, x: Rows, out: Rows, length: Int) -> None:
     for row in k.loop(work.start, work.stop):
         source, target = x[row], out[row]
         top = fold(k, length, -math.inf, k.larger, source.load)
 
-        def weight(offset: Int, count: Int, source: Pointer = source, target: Pointer = target, top: Reg = top) -> Reg:
+        def weight(
+            offset: Int, count: Count, source: Pointer = source, target: Pointer = target, top: Reg = top
+        ) -> Reg:
             value = vector_math.bounded_exp(k.larger(SOFTMAX_FLOOR, source.load(offset, count) - top))
             if not isinstance(length, int) or length > k.lanes:
                 target.store(value, offset, count)
@@ -79,13 +81,15 @@ def _layer_norm(memory: Selection, node: Node) -> Iterator[Launch]:
     yield _launch(memory, node, layer_norm, 4, scale=scale, bias=bias, epsilon=node.attrs["epsilon"])
 
 
-def layer_norm(k: Emitter, work: Work, x: Rows, out: Rows, length: Size, scale: Any, bias: Any, epsilon: float) -> None:
-    share = 1 / k.integer(length).convert("sitofp", "float")
+def layer_norm(
+    k: Emitter, work: Work, x: Rows, out: Rows, length: Int, scale: Pointer | None, bias: Pointer | None, epsilon: float
+) -> None:
+    share = 1 / k.as_float(length)
     for row in k.loop(work.start, work.stop):
         source = x[row]
         mean = fold(k, length, 0, operator.add, source.load) * share
 
-        def square(offset: Int, count: Int, source: Pointer = source, mean: Reg = mean) -> Reg:
+        def square(offset: Int, count: Count, source: Pointer = source, mean: Reg = mean) -> Reg:
             centred = source.load(offset, count) - mean
             return centred * centred
 
@@ -102,7 +106,7 @@ def _arg_reduce(memory: Selection, node: Node) -> Iterator[Launch]:
     yield _launch(memory, node, arg_reduce, 3, kind=node.attrs["kind"])
 
 
-def arg_reduce(k: Emitter, work: Work, x: Rows, out: Rows, length: Size, kind: str) -> None:
+def arg_reduce(k: Emitter, work: Work, x: Rows, out: Rows, length: Int, kind: str) -> None:
     """The first index of the best element. A NaN counts as the worst."""
     combine, worst = (k.larger, -math.inf) if kind == "max" else (k.smaller, math.inf)
     for row in k.loop(work.start, work.stop):

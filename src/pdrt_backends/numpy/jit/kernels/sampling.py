@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from pdrt.graph import Node
-from pdrt.graph.dims import Shape, Size, ceil_divide
+from pdrt.graph.dims import ceil_divide
 from pdrt_backends.numpy.jit import vector_math
-from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Ints, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.reductions import vector_groups
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection, all_float32, row_count, selects
@@ -16,20 +15,14 @@ Samples = Sequence[tuple[Reg, Reg]]
 """The (index, weight) pairs on one axis."""
 
 
-def as_float(k: Emitter, number: Int) -> Reg:
-    return k.integer(number).convert("sitofp", "float")
-
-
 def clamped_samples(k: Emitter, position: Reg, size: Int) -> Samples:
-    position = k.smaller(k.larger(position, 0), as_float(k, size - 1))
+    position = k.smaller(k.larger(position, 0), k.as_float(size - 1))
     low = k.smaller(position.convert("fptosi", "i64"), size - 1)
-    fraction = position - as_float(k, low)
+    fraction = position - k.as_float(low)
     return [(low, 1 - fraction), (k.smaller(low + 1, size - 1), fraction)]
 
 
-def corners(
-    k: Emitter, x: Rows, image: Int, sizes: Shape, rows: Samples, columns: Samples
-) -> list[tuple[Pointer, Reg]]:
+def corners(k: Emitter, x: Rows, image: Int, sizes: Ints, rows: Samples, columns: Samples) -> list[tuple[Pointer, Reg]]:
     return [
         (x[(image * sizes[0] + row) * sizes[1] + column], k.splat(down * across))
         for column, across in columns
@@ -37,7 +30,7 @@ def corners(
     ]
 
 
-def blend(k: Emitter, pixels: list[tuple[Pointer, Reg]], offset: Int, count: Int, total: Reg | None = None) -> Reg:
+def blend(k: Emitter, pixels: list[tuple[Pointer, Reg]], offset: Int, count: Count, total: Reg | None = None) -> Reg:
     for source, weight in pixels:
         value = source.load(offset, count)
         total = value * weight if total is None else k.fma(value, weight, total)
@@ -73,13 +66,13 @@ def grid_sample(
     x: Rows,
     grid: Rows,
     out: Rows,
-    shape: Shape,
-    points: Size,
+    shape: Ints,
+    points: Int,
     zero_outside: bool,
     align_corners: bool,
 ) -> None:
     def samples(unit: Reg, size: Int) -> Samples:
-        position = (unit + 1) * (as_float(k, size - align_corners) * 0.5) - (0 if align_corners else 0.5)
+        position = (unit + 1) * (k.as_float(size - align_corners) * 0.5) - (0 if align_corners else 0.5)
         if not zero_outside:  # a NaN position gives a NaN weight
             return [
                 (at, weight + k.select(unit.differs(unit), unit, 0))
@@ -93,7 +86,7 @@ def grid_sample(
             for at, weight in pairs
         ]
 
-    for point, (image, _) in k.grid(work.start, work.stop, (None, points)):
+    for point, (image, _) in k.grid(work.start, work.stop, (UNBOUNDED, points)):
         pixels = corners(k, x, image, shape, samples(grid[point][1], shape[0]), samples(grid[point][0], shape[1]))
         for offset, count in k.overlapping_vectors(shape[2]):
             out[point].store(blend(k, pixels, offset, count), offset, count)
@@ -120,9 +113,9 @@ def roi_align(
     work: Work,
     x: Rows,
     boxes: Rows,
-    images: Any,
+    images: Pointer,
     out: Rows,
-    shape: Shape,
+    shape: Ints,
     sizes: tuple[int, int],
     scale: float,
     samples: int,
@@ -139,10 +132,11 @@ def roi_align(
         """The samples of a bin that fall on the image. Only those are visited, however large the box."""
         (start, step), size = bins(box, axis), shape[1 + axis]
         count = step.like(samples) if samples > 0 else k.larger(-vector_math.floor(-step), 0)
-        edge, divisor = start + as_float(k, bin_) * step, k.larger(count, 1)
-        first, last = 0, samples
+        edge, divisor = start + k.as_float(bin_) * step, k.larger(count, 1)
+        first: Int = 0
+        last: Int = samples
         if samples <= 0:
-            reach = ((limit - edge) * divisor / step for limit in (step.like(-3), as_float(k, size + 2)))
+            reach = ((limit - edge) * divisor / step for limit in (step.like(-3), k.as_float(size + 2)))
             first, last = (
                 k.smaller(k.larger(each, 0), k.smaller(count, 2**40)).convert("fptosi", "i64") for each in reach
             )
@@ -150,11 +144,11 @@ def roi_align(
             last = k.select(step < 1, k.smaller(count, 1).convert("fptosi", "i64"), last)
             first = k.select(step < 1, 0, first)
         for sample in k.loop(first, last, carry=totals):
-            position = edge + (as_float(k, sample) + 0.5) * step / divisor
-            with k.when((position >= -1) & (position <= as_float(k, size)), totals):
+            position = edge + (k.as_float(sample) + 0.5) * step / divisor
+            with k.when((position >= -1) & (position <= k.as_float(size)), totals):
                 yield [(at, weight / divisor) for at, weight in clamped_samples(k, position, size)]
 
-    for line, (box, y) in k.grid(work.start, work.stop, (None, sizes[0])):
+    for line, (box, y) in k.grid(work.start, work.stop, (UNBOUNDED, sizes[0])):
         image = k.clamp(images[box], 0, shape[0] - 1)
         empty = k.constant(0)
         if aligned and samples <= 0:  # a mean of no samples is 0 / 0

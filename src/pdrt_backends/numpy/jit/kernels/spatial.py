@@ -1,17 +1,16 @@
 """Pooling, resizing and border padding of images. Unless a kernel says otherwise, a unit is a line of the output."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pdrt.graph import Node, dims
-from pdrt.graph.dims import Shape, Size
-from pdrt.ops.layout import Pads
-from pdrt_backends.numpy.jit.emitter import Emitter, Int, dot
+from pdrt.graph.dims import Size
+from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Emitter, Int, Ints, dot
 from pdrt_backends.numpy.jit.kernels.reductions import KINDS, vector_groups
-from pdrt_backends.numpy.jit.kernels.sampling import Samples, as_float, blend, clamped_samples, corners
+from pdrt_backends.numpy.jit.kernels.sampling import Samples, blend, clamped_samples, corners
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection, Strided, all_float32, row_count, selects
 from pdrt_backends.numpy.native.planning import float_bits
@@ -55,9 +54,9 @@ def pool(
     work: Work,
     x: Rows,
     out: Rows,
-    input_sizes: Shape,
-    output_sizes: Shape,
-    channels: Size,
+    input_sizes: Ints,
+    output_sizes: Ints,
+    channels: Int,
     kind: str,
     windows: Any,
     counts_padding: bool,
@@ -77,7 +76,7 @@ def pool(
         return first, last, k.smaller(start + window, high) - low
 
     initial, combine = float(np.finfo(np.float32).min) if kind == "max" else 0, KINDS[kind][1]
-    for line, (image, y) in k.grid(work.start, work.stop, (None, output_sizes[0])):
+    for line, (image, y) in k.grid(work.start, work.stop, (UNBOUNDED, output_sizes[0])):
         top, bottom, tall = span(0, y)
         for pixel in k.loop(0, output_sizes[1]):
             left, right, wide = span(1, pixel)
@@ -87,7 +86,7 @@ def pool(
                     for column in k.loop(left, right, carry=totals):
                         source = x[(image * input_sizes[0] + row) * input_sizes[1] + column]
                         totals[:] = [combine(total, source.load(*each)) for total, each in zip(totals, spans)]
-                share = 1 / k.integer(tall * wide).convert("sitofp", "float")
+                share = 1 / k.as_float(tall * wide)
                 for total, each in zip(totals, spans):
                     out[line * output_sizes[1] + pixel].store(total * share if kind == "mean" else total, *each)
 
@@ -104,23 +103,23 @@ def resize(
     work: Work,
     x: Rows,
     out: Rows,
-    input_sizes: Shape,
-    output_sizes: Shape,
-    channels: Size,
+    input_sizes: Ints,
+    output_sizes: Ints,
+    channels: Int,
     kind: str,
-    ratios: Shape,
+    ratios: Ints,
     centred: bool,
 ) -> None:
     """`ratios` are the bits of float32 numbers. Positions round exactly as in the plain kernel."""
 
     def samples(axis: int, index: Int) -> Samples:
         ratio = k.integer(ratios[axis]).convert("trunc", "i32").convert("bitcast", "float")
-        step, half = as_float(k, index), 0.5 * centred
+        step, half = k.as_float(index), 0.5 * centred
         position = ratio * step + half if kind == "nearest" else ratio * (step + half) - half
         both = clamped_samples(k, position, input_sizes[axis])
         return both[:1] if kind == "nearest" else both
 
-    for line, (image, y) in k.grid(work.start, work.stop, (None, output_sizes[0])):
+    for line, (image, y) in k.grid(work.start, work.stop, (UNBOUNDED, output_sizes[0])):
         rows = samples(0, y)
         for pixel in k.loop(0, output_sizes[1]):
             pixels = corners(k, x, image, input_sizes, rows, samples(1, pixel))
@@ -149,7 +148,9 @@ def _pad(memory: Selection, node: Node) -> Iterator[Launch]:
     )
 
 
-def repeat_border(k: Emitter, work: Work, x: Strided, out: Rows, shape: Shape, pads: Pads, reflects: bool) -> None:
+def repeat_border(
+    k: Emitter, work: Work, x: Strided, out: Rows, shape: Ints, pads: Sequence[tuple[Int, Int]], reflects: bool
+) -> None:
     """A unit is a pixel."""
 
     def source(position: Int, size: Int, pair: tuple[Int, Int]) -> Int:

@@ -2,8 +2,8 @@
 
     x0*w0 + x1*w1 == (x0 + w1) * (x1 + w0) - x0*x1 - w0*w1
 
-The last two terms are summed once for each row and for each column, so two additions replace one multiplication.
-Pairing two thirds of the depth fills both kinds of unit.
+The last two terms are summed once for each row and for each column (the pairing compensation), so two additions
+replace one multiplication. Pairing two thirds of the depth fills both kinds of unit.
 
 Adding an activation to a weight loses digits unless they are of a size. So the weights are balanced along both axes at
 load, and each row of activations is scaled to match as it arrives. `pdrt.passes.core.fast_sums` says when
@@ -13,14 +13,13 @@ that is enough.
 import functools
 import math
 import operator
-from typing import Any
 
 import numpy as np
 
-from pdrt.graph.dims import Size, ceil_divide, typical
+from pdrt.graph.dims import Size, ceil_divide, known, typical
 from pdrt.passes.core.fast_sums import LOUDEST_INPUT, inverse_sizes, row_blocks
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
-from pdrt_backends.numpy.jit.kernels.panels import Right, Tile, lay_out
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Tile, lay_out
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
 from pdrt_backends.numpy.jit.vector_math import absolute
@@ -46,33 +45,36 @@ def _balancing_cycles(depth: int) -> int:
     return 24 + depth // 5
 
 
-def prepare(memory: Selection, rows: Size, left: Rows, weights: np.ndarray) -> tuple[Launch, Rows, Right]:
+def prepare(memory: Selection, rows: Size, left: Rows, weights: np.ndarray) -> tuple[Launch, Rows, MatrixB]:
     """The launch that balances the rows of `left`, its result, and the weights to multiply that by."""
     (depth, columns), lanes = weights.shape, memory.target.lanes
-    steps, index, width = ceil_divide(depth, 3), np.arange(depth), _TILE.vectors * lanes
+    steps = known(ceil_divide(depth, 3))
+    index, width = np.arange(depth), _TILE.vectors * lanes
     by_column = functools.reduce(np.add, (np.abs(block).sum(0) for block in row_blocks(weights))) / depth
     shares = inverse_sizes(by_column) / columns
     by_input = np.concatenate([np.einsum("kn,n->k", np.abs(block), shares) for block in row_blocks(weights)])
     # Activations are often all positive. Mixed signs keep the sum of x0*x1, and so the rounding, small.
     by_input[index * 0.6180339887 % 1 < 0.5] *= -1
     start, packed = memory.blank((1, 3 * steps * ceil_divide(columns, lanes) * lanes), np.float32)
-    excess = np.empty(columns, np.float32)
+    compensation = np.empty(columns, np.float32)
     for first in range(0, columns, _PANELS_AT_ONCE * width):
         some = slice(first, first + _PANELS_AT_ONCE * width)
-        balanced = np.zeros((3 * steps, len(excess[some])), np.float32)
+        balanced = np.zeros((3 * steps, len(compensation[some])), np.float32)
         np.multiply(weights[:, some], inverse_sizes(by_column[some]), out=balanced[:depth])
         balanced[:depth] *= inverse_sizes(by_input)[:, None]
-        excess[some] = np.einsum("kn,kn->n", balanced[0::3], balanced[1::3], dtype=np.float64)
+        compensation[some] = np.einsum("kn,kn->n", balanced[0::3], balanced[1::3], dtype=np.float64)
         lay_out(packed[:, 3 * steps * first :], balanced.reshape(1, steps, 3, -1, 1), width, lanes)
-    right = Right(start, steps, columns, _TILE, excess=memory.constant(excess), gains=memory.constant(by_column))
+    right = MatrixB(
+        start, steps, columns, _TILE, compensation=memory.constant(compensation), gains=memory.constant(by_column)
+    )
     # An odd number of vectors keeps the rows of a tile from falling in one cache set.
-    out = memory.temporary(rows, (ceil_divide(3 * steps + 2, lanes) | 1) * lanes).locally()
+    out = memory.temporary(rows, (known(ceil_divide(3 * steps + 2, lanes)) | 1) * lanes).locally()
     gains, partners = memory.constant(by_input), memory.constant(np.roll(by_input, -1) * (index % 3 == 0))
     parameters = {"x": left, "out": out.written(), "gains": gains, "partners": partners, "depth": depth}
     return Launch(balance, rows, _balancing_cycles(depth), **parameters), out, right
 
 
-def balance(k: Emitter, work: Work, x: Rows, out: Rows, gains: Any, partners: Any, depth: int) -> None:
+def balance(k: Emitter, work: Work, x: Rows, out: Rows, gains: Pointer, partners: Pointer, depth: int) -> None:
     """A row becomes its scaled elements, zeros up to a multiple of three, the sum of x0*x1, and the scale.
 
     A row that must be summed plainly is not scaled, and has a negative scale to say so.
@@ -99,10 +101,11 @@ def balance(k: Emitter, work: Work, x: Rows, out: Rows, gains: Any, partners: An
             target[depth - 1 + index] = value
 
 
-def unpaired(row: Pointer, panel: Pointer, steps: Int, sums: list[Reg], excesses: list[Reg]) -> list[Reg]:
+def unpaired(row: Pointer, panel: Pointer, steps: Int, sums: list[Reg], compensations: list[Reg]) -> list[Reg]:
     """The products of a balanced row and a panel, from their paired `sums` or, where those will not do, anew."""
     k, tail, vectors = row.k, row + 3 * steps, len(sums)
-    products = [(total - excess - tail.broadcast(0)) * tail.broadcast(1) for total, excess in zip(sums, excesses)]
+    pairs = zip(sums, compensations)
+    products = [(total - compensation - tail.broadcast(0)) * tail.broadcast(1) for total, compensation in pairs]
     with k.when(tail[1] < 0, products):
         plain = [k.constant(0)] * (3 * vectors)
         for step in k.loop(0, steps, carry=plain):
