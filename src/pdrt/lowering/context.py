@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pdrt.errors import Error, InputError, ModelFormatError, UnsupportedError, unexpected
+from pdrt.errors import Error, InputError, UnsupportedError, unexpected
 from pdrt.formats import Program
 from pdrt.formats.program import is_in_place
 from pdrt.graph import Graph, Node, Origin, Value
 from pdrt.lowering.bfloat16 import stored
 from pdrt.lowering.control.flow import Flow, Variables
 from pdrt.lowering.lod.bindings import Binding, LoD, passed_on
-from pdrt.lowering.op import Op
+from pdrt.lowering.op import InvalidOpError, Op
 from pdrt.lowering.registry import Lowering, find
 from pdrt.ops.builder import Builder
 
@@ -146,9 +146,10 @@ class Context:
             self._refusal = UnsupportedError(f"{self.program.label}: {origin}: {error}")
             raise self._refusal from error
         except InputError as error:
-            raise ModelFormatError(
-                f"{self.program.label}: {origin} is not valid: {error}. Export the model again, and check that the "
-                "program and its weights come from the same export."
+            raise InvalidOpError(
+                self.program.label,
+                f"{origin} is not valid: {error}. Export the model again, and check that the "
+                "program and its weights come from the same export.",
             ) from error
         except Error:
             raise

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from pdrt.errors import InputError, UnsupportedError
+from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.graph import Node, Value, dims
 from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.attributes import REQUIRED, Attributes, check_count
@@ -18,6 +18,15 @@ from pdrt.ops.operands import INTEGER, REAL, check_operand
 if TYPE_CHECKING:
     from pdrt.lowering.context import Context
     from pdrt.lowering.lod.bindings import Binding, LoD
+
+
+class InvalidOpError(ModelFormatError):
+    def __init__(self, label: str, problem: str) -> None:
+        super().__init__(label, problem)
+        self.label, self.problem = label, problem
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.problem}"
 
 
 class _Slots(dict[str, list[Value]]):

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdrt.errors import ModelFormatError, UnsupportedError
+from pdrt.errors import UnsupportedError
 from pdrt.graph import Graph, Node, Value, dims
 from pdrt.graph.dims import Size
 from pdrt.lowering.lod.bindings import Binding, with_levels
-from pdrt.lowering.op import Op
+from pdrt.lowering.op import InvalidOpError, Op
 from pdrt.ops.arrays import EMPTY, VARIES, common_type, outline
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import Type
@@ -25,7 +25,7 @@ class _Arm(NamedTuple):
     graph: Graph
     held: dict[str, Binding | None] | None
     """What the needed variables hold at its end. None if it ends in an error."""
-    error: ModelFormatError | None = None
+    error: str = ""
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def branch(op: Op, condition: Value, actions: Sequence[Action], needed: Iterable
         return
     arms = [_arm(op, condition, truth, action, names) for truth, action in zip((True, False), actions)]
     if arms[0].error and arms[1].error:
-        raise arms[0].error
+        raise InvalidOpError(op.context.program.label, arms[0].error)
     op.context.resume(op.node)
     if all(arm.held for arm in arms) and any(_ranks_clash(op, arms, name) for name in names):
         arms = _one_arm(b, flag, arms)
@@ -83,9 +83,9 @@ def _arm(op: Op, condition: Value, truth: bool, action: Action, names: list[str]
         _assume(op, condition, truth)
         try:
             action()
-        except ModelFormatError as error:  # It may be written for shapes or states with which it is never taken.
-            b.fail(str(error).removeprefix(f"{context.program.label}: "))
-            return _Arm(graph, None, error)
+        except InvalidOpError as error:  # It may be written for shapes or states with which it is never taken.
+            b.fail(error.problem)
+            return _Arm(graph, None, error.problem)
         return _Arm(graph, {name: context.held(name) for name in names})
 
 
