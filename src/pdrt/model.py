@@ -15,7 +15,7 @@ from pdrt.files.locate import ModelPath
 from pdrt.plugins import Options
 from pdrt.runtime import Engine, Settings
 
-PRECISIONS = ("float32", "bfloat16", "int8", "tf32", "float16")
+PRECISIONS = ("float32", "int16", "bfloat16", "int8", "tf32", "float16")
 
 
 class LoDTensor(NamedTuple):

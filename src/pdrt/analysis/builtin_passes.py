@@ -57,7 +57,7 @@ def _backend(argument: Argument) -> plugins.Backend:
 
 def _lower_precision(argument: Argument) -> bool:
     backend = _backend(argument)
-    if backend.precision not in ("bfloat16", "int8"):
+    if backend.precision not in ("int16", "bfloat16", "int8"):
         return False
     rewrite = LowPrecision(backend.precision, backend.cost, argument.options.low_precision_ops)
     return rewrite.apply(argument.graph, argument.transformed_program.label)

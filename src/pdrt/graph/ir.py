@@ -100,6 +100,8 @@ class Node:
     """Core graph, after placement: the node runs on NumPy although the backend has a device."""
     tolerates_fast_sums: bool = False
     """Core graph: see `pdrt.passes.core.fast_sums`."""
+    tolerates_int16: bool = False
+    """Core graph: a float32 layer whose kernel may round its factors to 16-bit integers, with scales of its own."""
 
     def __post_init__(self) -> None:
         for value in self.outputs:

@@ -47,7 +47,8 @@ class NumpyBackend(Backend):
         if target:
             executor(target)  # Now, so that no run needs the cache or the compiler.
             self._copy = copier(target, self.threads)
-            if options.precision == "int8" or (options.precision == "bfloat16" and "avx512bf16" in target.features):
+            has = {"int16": target.is_x86, "bfloat16": "avx512bf16" in target.features, "int8": True}
+            if has.get(options.precision):
                 self.precision = options.precision
 
     @functools.cached_property
@@ -72,7 +73,8 @@ class NumpyBackend(Backend):
     def precision_of(self, graph: Graph) -> str:
         from pdrt.ops.layers import LOW_PRECISION_LAYERS
 
-        return self.precision if any(node.op in LOW_PRECISION_LAYERS.values() for node in graph.walk()) else "float32"
+        is_lower = any(node.tolerates_int16 or node.op in LOW_PRECISION_LAYERS.values() for node in graph.walk())
+        return self.precision if is_lower else "float32"
 
     def save_segments(self, compiled: Sequence[Any]) -> Sequence[Any]:
         if self.target is None:

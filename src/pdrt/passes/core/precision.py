@@ -1,4 +1,4 @@
-"""Moves layers onto bfloat16 or int8 kernels, where the backend says that they exist and pay."""
+"""Moves layers onto int16, bfloat16 or int8 kernels, where the backend says that they exist and pay."""
 
 import math
 from collections.abc import Callable
@@ -14,12 +14,13 @@ from pdrt.ops.layers import LOW_PRECISION_LAYERS, Layer
 from pdrt.ops.low_precision import to_bfloat16
 from pdrt.ops.quantization import as_levels
 from pdrt.passes.core.linear import NOT_CONSTANT, Parameters, parameters_of
-from pdrt.passes.core.rewriting import Rewriter, Rules, Skip
+from pdrt.passes.core.rewriting import Rewriter, Rewritten, Rules, Skip
 from pdrt.passes.core.simplify import merge_duplicates
 
 Cost = Callable[[Layer, str], float]
 """As `Backend.cost`."""
 
+_Convert = Callable[[Rewriter, Layer, Parameters], Rewritten]
 _NO_GAIN = Skip("it would be no faster")
 
 
@@ -36,9 +37,10 @@ class LowPrecision:
 
     def apply(self, graph: Graph, label: str) -> bool:
         """`label` names the model in messages."""
-        convert = self._in_bfloat16 if self.precision == "bfloat16" else self._int8_method(graph, label)
+        uncalibrated: dict[str, _Convert] = {"int16": self._in_int16, "bfloat16": self._in_bfloat16}
+        convert = uncalibrated.get(self.precision) or self._int8_method(graph, label)
 
-        def lower_precision(g: Rewriter, node: Node) -> Value | Skip:
+        def lower_precision(g: Rewriter, node: Node) -> Rewritten:
             if not is_chosen(node, self.paddle_ops):
                 return Skip("its Paddle op was not among those named")
             parameters = parameters_of(layer := Layer(node))
@@ -53,7 +55,7 @@ class LowPrecision:
         changed = rules(graph)
         return merge_duplicates(graph) or changed
 
-    def _int8_method(self, graph: Graph, label: str) -> Callable[[Rewriter, Layer, Parameters], Value | Skip]:
+    def _int8_method(self, graph: Graph, label: str) -> _Convert:
         layers = [Layer(node) for node in graph.walk() if node.op in LOW_PRECISION_LAYERS]
         if any(_quantized(layer.x) for layer in layers):
             return _with_stated_scales
@@ -67,6 +69,15 @@ class LowPrecision:
 
     def _pays(self, layer: Layer) -> bool:
         return self.cost(layer, self.precision) < self.cost(layer, "float32")
+
+    def _in_int16(self, g: Rewriter, layer: Layer, parameters: Parameters) -> Skip | None:
+        """The scales belong to the rows that the kernel multiplies, which for Winograd are not the layer's own."""
+        if not self._pays(layer):
+            return _NO_GAIN
+        if not np.isfinite(parameters.w).all():
+            return Skip("a weight is not finite")
+        layer.node.tolerates_int16 = True
+        return None
 
     def _in_bfloat16(self, g: Rewriter, layer: Layer, parameters: Parameters) -> Value | Skip:
         if not self._pays(layer):

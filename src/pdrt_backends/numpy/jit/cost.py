@@ -19,14 +19,16 @@ _LONGEST_INTEGER_SUM = 2**31 // (255 * 128)
 
 
 def cycles(target: Target, layer: Layer, precision: str) -> float:
-    if precision == "float32":
-        return winograd.cycles(target, layer, winograd.best_tile_size(target, layer))
+    if precision in ("float32", "int16"):
+        may_round = precision == "int16"
+        time = winograd.cycles(target, layer, winograd.best_tile_size(target, layer, may_round), may_round)
+        return time + _CONVERSION_CYCLES * may_round
     if precision not in _SPEED or not _has_kernel(layer, precision):
         return math.inf
     is_long = typical(layer.terms) >= _FEWEST_WORDS * _PER_WORD[precision]
     is_shallow = layer.window and typical(layer.depth) < dense.FEW_CHANNELS
     speed = _SPEED[precision] if is_long and not is_shallow else 1
-    return winograd.cycles(target, layer, tile_size=0) / speed + _CONVERSION_CYCLES
+    return winograd.cycles(target, layer, tile_size=0, may_round=False) / speed + _CONVERSION_CYCLES
 
 
 def _has_kernel(layer: Layer, precision: str) -> bool:

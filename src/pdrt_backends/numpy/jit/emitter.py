@@ -30,6 +30,7 @@ ELEMENTS = {
     "uint8": "i8",
     "int8": "i8",
     "uint16": "i16",
+    "int16": "i16",
 }
 """How each dtype is stored."""
 
@@ -232,6 +233,9 @@ class Emitter:
 
     def vector(self, element: str, items: Sequence[int]) -> Reg:
         return Reg(self, f"<{len(items)} x {element}>", f"<{', '.join(f'{element} {item}' for item in items)}>")
+
+    def floats_of(self, items: Sequence[float]) -> Reg:
+        return Reg(self, self.floats, f"<{', '.join(str(self.constant(item, 'float')) for item in items)}>")
 
     def mask(self, count: Count, lanes: int = 0) -> Reg | None:
         """The first `count` lanes, or None if that is all of them."""

@@ -5,24 +5,27 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from pdrt.ops.elementwise import erfc_coefficients
 from pdrt.ops.fused import COSTLY, Expression, Instruction, interpret, is_discontinuous
 from pdrt.ops.low_precision import TO_LOW_PRECISION, ZERO_POINT
 from pdrt_backends.numpy.jit.emitter import ELEMENTS, Reg
 
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_PERMUTES = {8: "llvm.x86.avx2.permps", 16: "llvm.x86.avx512.permvar.sf.512"}
 _LN2_HIGH = 0.693359375  # few enough bits that multiples of it are exact
 
 
-def _polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
+def _polynomial(x: Reg, coefficients: Sequence[float | Reg]) -> Reg:
     """Highest power first."""
     return functools.reduce(lambda total, each: x.k.fma(total, x, each), coefficients[1:], x.like(coefficients[0]))
 
 
 def _exp_parts(x: Reg) -> tuple[Reg, Reg]:
     """(m, n) such that exp(x) == m * 2**n."""
-    shifted = x.k.fma(x, 1 / math.log(2), _ROUNDER)
-    n = shifted - _ROUNDER
+    shifted = x.k.fma(x, 1 / math.log(2), ROUNDER)
+    n = shifted - ROUNDER
     rest = x.k.fma(n, _LN2_HIGH - math.log(2), x.k.fma(n, -_LN2_HIGH, x))
     mantissa = _polynomial(rest, [1 / math.factorial(power) for power in range(6, -1, -1)])
     return mantissa, shifted.convert("bitcast", "i32") - 0x4B400000
@@ -70,6 +73,36 @@ def tanh(x: Reg) -> Reg:
 
 
 def erf(x: Reg) -> Reg:
+    return _erf_by_pieces(x) if x.k.lanes in _PERMUTES else _erf_by_formula(x)
+
+
+@functools.cache
+def _erf_pieces(count: int) -> tuple[float, list[list[float]]]:
+    """The width of a piece, and for each power, highest first, its coefficient in each piece.
+
+    Piece n is centred on n widths. The first has no constant term, so small results keep their digits; the last is 1.
+    """
+    width, degree = (9 / 32, 5) if count == 16 else (5 / 8, 7)
+    points = width / 2 * np.cos(np.pi * (np.arange(degree) + 0.5) / degree)
+    pieces = []
+    for centre in width * np.arange(count - 1):
+        at = np.where(np.abs(points) < 1e-9, 1e-4, points)
+        slopes = [(math.erf(centre + each) - math.erf(centre)) / each for each in at]
+        pieces.append([*np.linalg.solve(np.vander(at), slopes), math.erf(centre)])
+    return width, np.transpose([*pieces, [0] * degree + [1]]).tolist()
+
+
+def _erf_by_pieces(x: Reg) -> Reg:
+    """One permute fetches a coefficient for every lane."""
+    k, (width, tables) = x.k, _erf_pieces(x.lanes)
+    size = k.smaller(width * (x.lanes - 1), absolute(x))
+    shifted = k.fma(size, 1 / width, ROUNDER)
+    piece, rest = shifted.convert("bitcast", "i32"), k.fma(shifted - ROUNDER, -width, size)
+    coefficients = [k.call(x.type, _PERMUTES[x.lanes], k.floats_of(each), piece, overload=None) for each in tables]
+    return _copysign(_polynomial(rest, coefficients), x)
+
+
+def _erf_by_formula(x: Reg) -> Reg:
     k, size = x.k, x.k.smaller(6, absolute(x))
     tail = _polynomial(4 / (size + 2) - 1.25, erfc_coefficients(9)) * bounded_exp(-size * size)
     near_zero = x * _polynomial(x * x, [2 / math.sqrt(math.pi) * each for each in (-1 / 42, 1 / 10, -1 / 3, 1)])
@@ -115,7 +148,7 @@ def cast(x: Reg, dtype: str) -> Reg:
 
 
 def quantize_uint8(x: Reg) -> Reg:
-    whole = x.k.smaller(x.k.larger(x, -128), 127) + (_ROUNDER + ZERO_POINT)
+    whole = x.k.smaller(x.k.larger(x, -128), 127) + (ROUNDER + ZERO_POINT)
     return whole.convert("bitcast", "i32").convert("trunc", "i8")
 
 

@@ -8,11 +8,11 @@ from pdrt.graph.dims import is_static
 from pdrt.ops.layers import Layer
 from pdrt_backends.numpy.jit.kernels import copying, depthwise, winograd
 from pdrt_backends.numpy.jit.kernels.epilogue import epilogue_of, has_printable_epilogue
-from pdrt_backends.numpy.jit.kernels.gemm import Im2col
-from pdrt_backends.numpy.jit.kernels.panels import MatrixB, choose_tile, pack
+from pdrt_backends.numpy.jit.kernels.im2col import Im2col
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB, choose_tile
 from pdrt_backends.numpy.jit.kernels.products import product, products_with
 from pdrt_backends.numpy.jit.launch import Launch
-from pdrt_backends.numpy.jit.selection import Selection, row_count, selects
+from pdrt_backends.numpy.jit.selection import Selection, selects
 
 FEW_CHANNELS = 12
 """With fewer, finding each tap costs more than multiplying it, so the image is padded and a line of taps is one."""
@@ -39,7 +39,7 @@ def _matmul(memory: Selection, node: Node) -> Iterator[Launch]:
     layer = Layer(node)
     a, b, rows, epilogue = layer.x, layer.weights, layer.pixels, epilogue_of(memory, layer, True)
     if b.constant is not None and _has_constant_weights(layer):
-        yield from products_with(memory, layer, memory.rows(a).locally(), b.constant, epilogue)
+        yield from products_with(memory, layer, rows, memory.rows(a).locally(), b.constant[None], epilogue)
         return
     (start, pitch), (depth, columns) = memory.rows(b), b.shape[-2:]
     tile = choose_tile(memory.target, columns if is_static(columns) else None)
@@ -54,7 +54,7 @@ def _conv(memory: Selection, node: Node) -> Iterator[Launch]:
     layer = Layer(node)
     x, w, result = layer.x, layer.weights, layer.result
     assert w.constant is not None
-    if size := winograd.best_tile_size(memory.target, layer):
+    if size := winograd.best_tile_size(memory.target, layer, node.tolerates_int16):
         yield from winograd.launches(memory, layer, size)
         return
     *taps, depth, outputs = w.constant.shape
@@ -62,7 +62,7 @@ def _conv(memory: Selection, node: Node) -> Iterator[Launch]:
     weights = w.constant.reshape(-1, groups, outputs // groups).transpose(1, 0, 2)
     left, epilogue = memory.rows(x), epilogue_of(memory, layer, True)
     if layer.is_pointwise:
-        yield from products_with(memory, layer, left.locally(), weights[0], epilogue)
+        yield from products_with(memory, layer, layer.pixels, left.locally(), weights, epilogue)
         return
     joins_taps = groups == 1 and layer.dilations[-1] == 1 and taps[-1] > 1
     if joins_taps and depth < FEW_CHANNELS and is_static(pads) and not layer.is_low_precision:
@@ -73,7 +73,7 @@ def _conv(memory: Selection, node: Node) -> Iterator[Launch]:
     if joins_taps and pads[-1] == (0, 0) and left.pitch == depth:
         depth, taps[-1] = depth * taps[-1], 1
     padded, before = tuple(pair != (0, 0) for pair in pads), tuple(before for before, _ in pads)
-    zeros = memory.zeros(depth, x.dtype) if any(padded) else None
+    zeros = memory.zeros(depth * groups, x.dtype) if any(padded) else None
     window = Im2col(sizes, result.shape[1:-1], tuple(taps), layer.strides, layer.dilations, before, padded, zeros)
-    right = pack(memory, weights, math.prod(taps))
-    yield product(memory, row_count(result), left.swept(depthwise.reach_below(layer)), right, epilogue, window)
+    swept = left.swept(depthwise.reach_below(layer))
+    yield from products_with(memory, layer, layer.pixels, swept, weights, epilogue, window)

@@ -18,20 +18,33 @@ def _has_byte_dot(target: Target) -> bool:
     return not target.features.isdisjoint({"avx512vnni" if target.lanes == 16 else "avxvnni", "dotprod"})
 
 
+def has_word_dot(target: Target) -> bool:
+    return target.is_x86 and _has_byte_dot(target)
+
+
 def spare_registers(target: Target, dtype: Any) -> int:
     """Vector registers that a step needs besides the sums and the weights."""
     if dtype == np.int8 and not _has_byte_dot(target):
         return 6
-    return 1 if target.has_fma else 2
+    is_fused = has_word_dot(target) if dtype == np.int16 else target.has_fma
+    return 1 if is_fused else 2
 
 
-def accumulate(sums: Reg, left: Reg, right: Reg, element: str) -> Reg:
-    """`element` is that of the activations: float, i16 for bfloat16, or i8."""
-    if element == "float":
+def accumulate(sums: Reg, left: Reg, right: Reg, precision: str) -> Reg:
+    if precision == "float32":
         return sums.k.fma(left, right, sums)
-    if element == "i16":
+    if precision == "bfloat16":
         return _bfloat16(sums, left, right)
-    return _bytes(*(each.convert("bitcast", "i32") for each in (sums, left, right))).convert("bitcast", "float")
+    integers = (each.convert("bitcast", "i32") for each in (sums, left, right))
+    return (_words if precision == "int16" else _bytes)(*integers).convert("bitcast", "float")
+
+
+def _words(sums: Reg, left: Reg, right: Reg) -> Reg:
+    k, lanes = sums.k, sums.lanes
+    pairs = [each.reinterpret(f"<{2 * lanes} x i16>") for each in (left, right)]
+    if has_word_dot(k.target):
+        return k.call(sums.type, f"llvm.x86.avx512.vpdpwssd.{32 * lanes}", sums, *pairs, overload=None)
+    return sums + k.call(sums.type, _PAIR_SUMS[lanes], *pairs, overload=None)
 
 
 def _bfloat16(sums: Reg, left: Reg, right: Reg) -> Reg:

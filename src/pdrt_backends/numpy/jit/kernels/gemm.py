@@ -9,36 +9,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from pdrt.compiler.operands import row_strides
 from pdrt.graph.dims import ceil_divide, known
 from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Pointer, Reg, dot
-from pdrt_backends.numpy.jit.kernels import dot_products, winograd_inner_product
+from pdrt_backends.numpy.jit.kernels import dot_products, int16, winograd_inner_product
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
+from pdrt_backends.numpy.jit.kernels.im2col import Im2col
 from pdrt_backends.numpy.jit.kernels.panels import MatrixB
-from pdrt_backends.numpy.jit.launch import Rows, StagedPointer, StagedSize, Streams, Work
+from pdrt_backends.numpy.jit.launch import Rows, StagedSize, Streams, Work
 
 _TILES_IN_BLOCK = 32
 _FLOATS_IN_LINE = 16
 _LINE_BITS = 6
 _FRACTION_BITS = 12
 _NO_STREAMS = Streams(0, ())
-
-
-class Im2col(NamedTuple):
-    """Implicit im2col (indirect convolution): a row of A is read through a pointer for each tap of the window.
-
-    Sizes and positions are spatial.
-    """
-
-    input_sizes: tuple[StagedSize, ...]
-    output_sizes: tuple[StagedSize, ...]
-    taps: tuple[int, ...]
-    strides: tuple[int, ...]
-    dilations: tuple[int, ...]
-    before: tuple[StagedSize, ...]
-    padded: tuple[bool, ...]
-    zeros: StagedPointer
-    """A pixel for the taps that fall in the padding."""
 
 
 class Loops(NamedTuple):
@@ -137,9 +120,9 @@ class _Gemm:
 
     def _locate_pixels(self, window: Im2col, stop: Reg) -> None:
         """For each row of the block: where its window starts, as an offset and as a position on each axis."""
-        self.pixel_strides: list[StagedSize] = list(row_strides((0, *window.input_sizes, 0), self.left.pitch)[:-1])
+        self.pixel_strides = window.pixel_strides(self.left)
         for row, (image, *at) in self.k.grid(self.first, stop, (UNBOUNDED, *window.output_sizes)):
-            corner = [position * stride - before for position, stride, before in zip(at, window.strides, window.before)]
+            corner = window.corner(at)
             entries = [dot([image, *corner], self.pixel_strides), *corner]
             for table, entry, used in zip(self.pixels, entries, (True, *window.padded)):
                 if used:
@@ -275,7 +258,9 @@ class _Gemm:
                 total, weights = held[row * vectors + index], right[index::vectors]
                 if self.tile.paired:
                     total = k.fma(left[0] + weights[1], left[1] + weights[0], total)
-                held[row * vectors + index] = dot_products.accumulate(total, left[-1], weights[-1], pointer.element)
+                held[row * vectors + index] = dot_products.accumulate(
+                    total, left[-1], weights[-1], self.right.precision
+                )
 
     def _finisher(self, panel: _Panel, first_row: Int) -> Callable[[list[Reg], Int], None]:
         """A function that takes the sums of one row through the epilogue and into the result."""
@@ -288,13 +273,19 @@ class _Gemm:
         gains = [right.gains and right.gains.load(*span) for span in spans]
 
         def finish(totals: list[Reg], row: Int) -> None:
-            totals = k.sum_neighbours(totals, fold)
+            if right.precision == "int16":
+                levels, words = self.left[first_row + row], right.depth * fold
+                step = levels[right.groups * words + panel.group]
+                totals = int16.in_steps(levels + panel.group * words, step, panel.start, right, totals)
+                totals = [total * gain * step for total, gain in zip(k.sum_neighbours(totals, fold), gains)]
+            else:
+                totals = k.sum_neighbours(totals, fold)
             if self.tile.paired:
                 balanced = self.left[first_row + row]
                 sums = winograd_inner_product.unpaired(balanced, panel.start, right.depth, totals, compensations)
                 totals = [total * gain for total, gain in zip(sums, gains)]
             for store, total, compensation in zip(stores, totals, compensations):
-                if self.left.start.element == "i8":
+                if right.precision == "int8":
                     integers = total.convert("bitcast", "i32")
                     if compensation is not None:  # for the activations' zero point
                         integers -= compensation

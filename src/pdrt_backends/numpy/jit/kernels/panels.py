@@ -44,7 +44,8 @@ class MatrixB(NamedTuple):
     compensation: StagedPointer = None
     """For each column: what the zero point of unsigned activations, or the pairing of weights, adds to its sum."""
     gains: StagedPointer = None
-    """For each column: the scale that pairing took out of its weights."""
+    """For each column: the scale that pairing, or rounding to int16, took out of its weights."""
+    precision: str = "float32"
 
     @property
     def lines(self) -> int:
@@ -73,7 +74,7 @@ def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth
     folds = [
         fold
         for fold in (1, 2, 4, 8, 16)
-        if fold == 1 or (dtype == FLOAT32 and depth % fold == target.lanes % fold == 0)
+        if fold == 1 or (dtype in (FLOAT32, np.int16) and depth % fold == target.lanes % fold == 0)
     ]
     return min(
         (
@@ -100,11 +101,12 @@ def lay_out(packed: np.ndarray, weights: np.ndarray, width: int, across: int) ->
 def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> MatrixB:
     """Constant weights of shape (groups, taps * depth, columns), as the kernel reads them."""
     groups, depth, columns = weights.shape
-    tile = choose_tile(memory.target, columns, weights.dtype, depth // taps, taps)
+    tile = choose_tile(memory.target, columns, weights.dtype, depth // taps * weights.itemsize // 4, taps)
     each, across = tile.fold * 4 // weights.itemsize, memory.target.lanes // tile.fold
     by_step = weights.reshape(groups, depth // each, each, columns).swapaxes(2, 3)
     has_zero_point = weights.dtype == np.int8 and memory.target.is_x86
     compensation = memory.constant(weights.sum(1, np.int32) * ZERO_POINT, np.int32) if has_zero_point else None
     start, packed = memory.blank((groups, depth * ceil_divide(columns, across) * across), weights.dtype)
     lay_out(packed, by_step, tile.vectors * across, across)
-    return MatrixB(start, depth // each // taps, columns, tile, groups, compensation=compensation)
+    precision = "bfloat16" if weights.dtype == np.uint16 else weights.dtype.name
+    return MatrixB(start, depth // each // taps, columns, tile, groups, compensation=compensation, precision=precision)

@@ -10,17 +10,19 @@ import numpy as np
 from pdrt.graph.dims import Size, ceil_divide, known, typical
 from pdrt.ops.layers import Layer
 from pdrt.passes.core.fast_sums import may_sum_fast
-from pdrt_backends.numpy.jit.kernels import winograd_inner_product
+from pdrt_backends.numpy.jit.kernels import int16, winograd_inner_product
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
-from pdrt_backends.numpy.jit.kernels.gemm import Im2col, Loops, gemm
+from pdrt_backends.numpy.jit.kernels.gemm import Loops, gemm
+from pdrt_backends.numpy.jit.kernels.im2col import Im2col
 from pdrt_backends.numpy.jit.kernels.panels import MatrixB, pack
 from pdrt_backends.numpy.jit.launch import Launch, Passed, Rows
-from pdrt_backends.numpy.jit.selection import Selection, row_count
+from pdrt_backends.numpy.jit.selection import Selection
 from pdrt_backends.numpy.native.target import Target
 
 _SHALLOW, _MANY_ROWS = 64, 16
 """Up to this many steps, a light epilogue is unrolled over the sums in their registers. Past it, or with few rows,
 the time that this saves is not worth the code."""
+_WORTH_ROUNDING = 0.9
 
 
 def unblocked_loops(target: Target, right: MatrixB, taps: int = 1) -> Loops:
@@ -39,7 +41,7 @@ def _loops(target: Target, rows: Size, right: MatrixB, taps: int, epilogue: Epil
     block_steps = ceil_divide(depth, ceil_divide(depth, most_steps))
     is_blocked = (block_taps, block_steps) != (taps, depth)
     is_light = depth * taps <= _SHALLOW and epilogue.cycles < 8
-    is_inline = is_light and typical(rows) >= _MANY_ROWS and not (is_blocked or tile.paired)
+    is_inline = is_light and typical(rows) >= _MANY_ROWS and not is_blocked and right.gains is None
     return loops._replace(block_taps=block_taps, block_steps=block_steps, is_blocked=is_blocked, is_inline=is_inline)
 
 
@@ -64,20 +66,37 @@ def product(
         loops = loops._replace(block_steps=Passed(loops.block_steps))
     launch.add(left=left, right=right, epilogue=epilogue, window=window, loops=loops)
     launch.hides_fetches = right.pitch is None
-    launch.name = {"int8": "gemm_int8", "uint16": "gemm_bfloat16"}.get(
-        right.start.dtype.name, "gemm_paired" if tile.paired else "gemm"
-    )
+    variant = "paired" if tile.paired else right.precision
+    launch.name = "gemm" if variant == "float32" else f"gemm_{variant}"
     return launch
 
 
+def row_cycles(target: Target, taps: int, depth: int, columns: int, may_round: bool = False) -> float:
+    """The time for one row of a product: in float32 or, if it `may_round` and that is clearly faster, in int16."""
+    exact = taps * depth * math.ceil(columns / target.lanes) / 2
+    rounded = int16.cycles(target, taps, depth, columns) if may_round else math.inf
+    return rounded if rounded < _WORTH_ROUNDING * exact else exact
+
+
 def products_with(
-    memory: Selection, layer: Layer, left: Rows, weights: np.ndarray, epilogue: Epilogue
+    memory: Selection,
+    layer: Layer,
+    rows: Size,
+    left: Rows,
+    weights: np.ndarray,
+    epilogue: Epilogue,
+    window: Im2col | None = None,
 ) -> Iterator[Launch]:
-    """`left` times constant weights of shape (depth, columns), by whichever way is faster here."""
-    rows = row_count(layer.result)
-    if winograd_inner_product.pays(memory, rows, weights) and may_sum_fast(layer):
-        balancing, left, right = winograd_inner_product.prepare(memory, rows, left, weights)
+    """`left` times constant weights of shape (groups, taps * depth, columns), by whichever way is faster here."""
+    taps = math.prod(window.taps) if window else 1
+    sizes = memory.target, taps, weights.shape[1] // taps, weights.shape[2]
+    if row_cycles(*sizes, layer.node.tolerates_int16) < row_cycles(*sizes):
+        quantizing, left, right = int16.prepare(memory, rows, left, weights, window)
+        window = None
+        yield quantizing
+    elif layer.is_pointwise and winograd_inner_product.pays(memory, rows, weights[0]) and may_sum_fast(layer):
+        balancing, left, right = winograd_inner_product.prepare(memory, rows, left, weights[0])
         yield balancing
     else:
-        right = pack(memory, weights[None])
-    yield product(memory, rows, left, right, epilogue)
+        right = pack(memory, weights, taps)
+    yield product(memory, rows, left, right, epilogue, window)

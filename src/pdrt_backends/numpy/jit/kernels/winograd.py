@@ -14,8 +14,8 @@ from pdrt.graph.dims import all_known, ceil_divide, known, typical
 from pdrt.ops.layers import Layer
 from pdrt.passes.core.fast_sums import inverse_sizes, may_sum_fast
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue, epilogue_of
-from pdrt_backends.numpy.jit.kernels.panels import choose_tile, pack
-from pdrt_backends.numpy.jit.kernels.products import product
+from pdrt_backends.numpy.jit.kernels.panels import choose_tile
+from pdrt_backends.numpy.jit.kernels.products import products_with, row_cycles
 from pdrt_backends.numpy.jit.kernels.winograd_transforms import (
     FAR,
     NEAR,
@@ -46,28 +46,32 @@ def _tiling(layer: Layer, size: int) -> Tiling:
     return Tiling(size, tuple(counts), layer.dilations, all_known(layer.window))
 
 
-def best_tile_size(target: Target, layer: Layer) -> int:
+def best_tile_size(target: Target, layer: Layer, may_round: bool) -> int:
     """2 or 4, or 0 where the direct product should win: with few channels, or few pixels to share large weights."""
     w = layer.weights.constant
     if w is None or layer.node.op != "conv" or layer.strides != (1, 1) or layer.groups != 1:
         return 0
     if min(w.shape[:2]) < 3 or min(w.shape[2:]) < _FEWEST_CHANNELS:
         return 0
-    best = min((0, 2, 4), key=lambda size: cycles(target, layer, size))
+    best = min((0, 2, 4), key=lambda size: cycles(target, layer, size, may_round))
     return best if best and may_sum_fast(layer) else 0
 
 
-def cycles(target: Target, layer: Layer, tile_size: int) -> float:
-    """The time in float32, roughly. A `tile_size` of 0 stands for the direct product."""
-    depth = typical(layer.depth)
-    inputs, outputs = (-(-count // target.lanes) for count in (depth, typical(layer.outputs)))
-    rows, taps, transforms = typical(layer.pixels), typical(math.prod(layer.window)), 0
+def cycles(target: Target, layer: Layer, tile_size: int, may_round: bool) -> float:
+    """The time, roughly, in float32 or, if it `may_round`, int16. A `tile_size` of 0 stands for the direct product."""
+    depth, columns = typical(layer.depth), typical(layer.outputs // layer.groups)
+    rows, taps, products, transforms = typical(layer.pixels), typical(math.prod(layer.window)), layer.groups, 0
+    inputs, outputs = (-(-count // target.lanes) for count in (depth, columns))
     if tile_size:
-        tiling, points = _tiling(layer, tile_size), (tile_size + 2) ** 2
+        tiling = _tiling(layer, tile_size)
         rows, pieces = typical(layer.result.shape[0] * math.prod(tiling.counts)), math.prod(tiling.pieces)
-        taps, transforms = points * pieces, points * (4 * pieces * inputs + 5 * outputs)
-    arithmetic = rows * taps * depth * outputs / 2 + rows * transforms
-    streaming = taps * depth * outputs * target.lanes * 4 / _STREAMED_BYTES_PER_CYCLE
+        taps, depth, products = 1, depth * pieces, (tile_size + 2) ** 2
+        transforms = 4 * pieces * inputs + 5 * outputs
+    each, exact = (row_cycles(target, taps, depth, columns, rounds) for rounds in (may_round, False))
+    arithmetic = rows * products * (each + transforms)
+    streaming = (
+        products * taps * depth * outputs * target.lanes * (2 if each < exact else 4) / _STREAMED_BYTES_PER_CYCLE
+    )
     return max(arithmetic, streaming) + min(arithmetic, streaming) / 4
 
 
@@ -102,8 +106,8 @@ def launches(memory: Selection, layer: Layer, size: int) -> Iterator[Launch]:
         tiling=tiling,
         out=transformed.written(),
     )
-    right = pack(memory, _transformed(filters, size, tiling.pieces, padded))
-    yield product(memory, tiles, transformed, right, Epilogue(products.written()))
+    weights = _transformed(filters, size, tiling.pieces, padded)
+    yield from products_with(memory, layer, tiles, transformed, weights, Epilogue(products.written()))
     epilogue = epilogue_of(memory, layer, local=False)
     yield Launch(
         winograd_output,
