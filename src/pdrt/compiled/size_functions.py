@@ -62,8 +62,8 @@ def resolved_shape(given: Shape, wanted: Sequence[Size]) -> list[Size]:
     return shape
 
 
-def resolved_size(given: Shape, wanted: Shape, axis: int) -> int:
-    return resolved_shape(given, wanted)[axis]
+def resolved_size(given: tuple[int, ...], wanted: tuple[int, ...], axis: int) -> int:
+    return dims.known(resolved_shape(given, wanted)[axis])
 
 
 def are_literal(elements: int, *sizes: int) -> bool:
@@ -120,7 +120,7 @@ def scaled_size(size: int, scale: float, in_float64: bool) -> int:
     return int(scaled) if np.isfinite(scaled) else 0
 
 
-def resize_ratio(sizes: Shape, outs: Shape, axis: int, scale: float, align_corners: bool) -> float:
+def resize_ratio(sizes: tuple[int, ...], outs: tuple[int, ...], axis: int, scale: float, align_corners: bool) -> float:
     size, out = sizes[axis], outs[axis]
     if sizes == outs:
         return 1.0
@@ -147,12 +147,12 @@ def are_distinct_axes(rank: int, *axes: int) -> bool:
     return all(-rank <= axis < rank for axis in axes) and len({axis % rank for axis in axes}) == len(axes)
 
 
-def size_around_axis(part: int, shape: Shape, axis: int) -> int:
+def size_around_axis(part: int, shape: tuple[int, ...], axis: int) -> int:
     axis %= len(shape)
     return math.prod((shape[:axis], shape[axis : axis + 1], shape[axis + 1 :])[part])
 
 
-def reduced_size(index: int, shape: Shape, axes: Sequence[int], keep: bool) -> int:
+def reduced_size(index: int, shape: tuple[int, ...], axes: Sequence[int], keep: bool) -> int:
     gone = {axis % len(shape) for axis in axes}
     return [1 if axis in gone else size for axis, size in enumerate(shape) if keep or axis not in gone][index]
 

@@ -43,7 +43,7 @@ def _spectrum_dtype(dtype: np.dtype[Any], kind: str) -> np.dtype[Any]:
 
 
 @op(_fft, takes=(INEXACT,))
-def fft(xp: Namespace, x: Array, *, kind: str, axes: tuple[int, ...], sizes: Shape, norm: str) -> Array:
+def fft(xp: Namespace, x: Array, *, kind: str, axes: tuple[int, ...], sizes: tuple[int, ...], norm: str) -> Array:
     """`kind` is fftn, rfftn or irfftn, and `sizes` are those of the signal, all as in NumPy."""
     return getattr(xp.fft, kind)(x, s=sizes, axes=axes, norm=norm).astype(_spectrum_dtype(x.dtype, kind), copy=False)
 

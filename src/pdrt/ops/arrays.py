@@ -40,7 +40,7 @@ def common_type(first: Type, second: Type) -> Type:
     return Type(first.dtype, tuple(a if a == b else VARIES for a, b in zip(first.shape, second.shape)), "array")
 
 
-def _unknown(shape: Shape) -> Shape:
+def _unknown(shape: Shape) -> tuple[Size | None, ...]:
     return tuple(None if size == VARIES else size for size in shape)
 
 
@@ -74,7 +74,7 @@ def _check_joinable(parts: Sequence[Array], axis: int | None) -> None:
         raise InputError(f"it cannot join tensors of the shapes {shapes!s:.200}")
 
 
-def _conformed(element: Array, dtype: Any, shape: Shape) -> Array:
+def _conformed(element: Array, dtype: Any, shape: tuple[int, ...]) -> Array:
     """`element` with the type that lowering built on. Exports mix scalars of rank 0 and 1."""
     if element.ndim != len(shape) and element.size == 1:
         element = element.reshape((1,) * len(shape))
@@ -84,7 +84,7 @@ def _conformed(element: Array, dtype: Any, shape: Shape) -> Array:
 
 
 @op(lambda array, index, dtype, shape: Type(dtype, _unknown(shape)), takes=(ARRAY, INDEX))
-def array_read(xp: Namespace, array: Array, index: Array, *, dtype: Any, shape: Shape) -> Array:
+def array_read(xp: Namespace, array: Array, index: Array, *, dtype: Any, shape: tuple[int, ...]) -> Array:
     """A negative index counts from the end."""
     at = index.item()
     _check_index(array, at)
@@ -118,7 +118,7 @@ def _array_join(array: Value, *, dtype: Any, shape: Shape, axis: int, stack: boo
 
 
 @op(_array_join, takes=(ARRAY,))
-def array_join(xp: Namespace, array: Array, *, dtype: Any, shape: Shape, axis: int, stack: bool) -> Array:
+def array_join(xp: Namespace, array: Array, *, dtype: Any, shape: tuple[int, ...], axis: int, stack: bool) -> Array:
     if not array:
         raise InputError("the tensor array is empty, so it does not make a tensor")
     parts = [_conformed(each, dtype, shape) for each in array]

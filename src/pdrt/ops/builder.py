@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pdrt.compiled.size_functions import broadcast_size, broadcast_together, never
 from pdrt.errors import InputError
@@ -111,12 +112,13 @@ class Builder(Calls):
             return None
         if OPS[op].random or not dims.is_static(list(attrs.values())) or any(each.kind != "tensor" for each in types):
             return None
-        if any(None in each.shape or not dims.is_static(each.shape) for each in types):
+        shapes = [tuple(size for size in each.shape if size is not None) for each in types]
+        if any(None in each.shape for each in types) or not dims.is_static(shapes):
             return None
         if any(value.constant is None for value in operands):
-            return self._evaluate_sizes(op, operands, attrs, types[0])
-        read = sum(math.prod(value.shape) for value in operands)
-        if sum(math.prod(each.shape) for each in types) > min(read + MAX_FOLDED_GROWTH, self.foldable):
+            return self._evaluate_sizes(op, operands, attrs, types[0].dtype, shapes[0])
+        read = sum(_elements(value.shape) for value in operands)
+        if sum(map(_elements, shapes)) > min(read + MAX_FOLDED_GROWTH, self.foldable):
             return None
         with np.errstate(all="ignore"):
             results = OPS[op].kernel(np, *(value and value.constant for value in inputs), **attrs)
@@ -128,11 +130,13 @@ class Builder(Calls):
         constants[0].levels = levels_after(op, operands, attrs, arrays[0])
         return constants
 
-    def _evaluate_sizes(self, op: str, operands: list[Value], attrs: dict[str, Any], type_: Type) -> list[Value] | None:
-        if max(math.prod(each.shape) for each in (*operands, type_)) > MAX_SYMBOLIC_ELEMENTS:  # type: ignore[attr-defined]
+    def _evaluate_sizes(
+        self, op: str, operands: list[Value], attrs: dict[str, Any], dtype: DTypeLike, shape: Shape
+    ) -> list[Value] | None:
+        if max(map(_elements, (shape, *(value.shape for value in operands)))) > MAX_SYMBOLIC_ELEMENTS:
             return None
-        elements = symbolic.evaluate(op, operands, attrs, np.dtype(type_.dtype))
-        return None if elements is None else [self.tensor_of(elements, type_.dtype, type_.shape)]
+        elements = symbolic.evaluate(op, operands, attrs, np.dtype(dtype))
+        return None if elements is None else [self.tensor_of(elements, dtype, shape)]
 
     def tensor_of(self, sizes: Sequence[Size], dtype: Any, shape: Shape | None = None) -> Value:
         """A tensor that holds `sizes`; a vector unless `shape` says otherwise."""
@@ -152,7 +156,7 @@ class Builder(Calls):
         if math.prod(shape) > MAX_SIZES_READ:
             raise InputError(f"it takes its sizes from a tensor of {math.prod(shape):,} elements")
         result = self.emit("read_sizes", self.reshape(x, shape=shape))
-        symbols = [dims.symbol(f"n{next(self._names)}", result) for _ in range(math.prod(shape))]
+        symbols: list[Size] = [dims.symbol(f"n{next(self._names)}", result) for _ in range(math.prod(shape))]
         result.contents = np.array(symbols, object).reshape(shape)
         return symbols
 
@@ -275,6 +279,10 @@ class Builder(Calls):
 
     def channels_first(self, x: Value) -> Value:
         return self.permute(x, (0, x.rank - 1, *range(1, x.rank - 1)))
+
+
+def _elements(shape: Shape) -> int:
+    return math.prod(dims.all_known(shape))
 
 
 def _frozen(attr: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
+from pdrt.graph.dims import Size
 from pdrt.ops.layout import check_indices
 from pdrt.ops.operands import ARRAY, FLOAT, INDEX, REAL_NUMBER, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, same_type
@@ -92,7 +93,7 @@ def gather_tree(xp: Namespace, ids: Array, parents: Array) -> Array:
     return paths
 
 
-def _beam_step(last_ids: Value, scores: Value, sources: Value, *, width: int, end_id: int) -> list[Type]:
+def _beam_step(last_ids: Value, scores: Value, sources: Value, *, width: Size, end_id: int) -> list[Type]:
     require(equal(last_ids.shape, scores.shape[:1]), "{} prefixes do not fit scores {}", last_ids.shape, scores.shape)
     require(at_most(1, width), "a beam cannot have the size {}", width)
     return [indices(None), indices(scores.shape[0] + 1)]

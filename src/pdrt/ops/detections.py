@@ -3,13 +3,12 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
-from pdrt.graph.dims import Size
 from pdrt.ops.operands import FLOAT, INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require
 from pdrt.ops.sampling import require_boxes
@@ -28,7 +27,7 @@ def image_spans(counts: np.ndarray, rows: int) -> list[slice]:
 
 
 @op(lambda counts, rows: Type(np.int64, (rows,)), takes=(INDEX,), host=True)
-def box_images(xp: Namespace, counts: Array, *, rows: Size) -> Array:
+def box_images(xp: Namespace, counts: Array, *, rows: int) -> Array:
     """The image that each box belongs to."""
     image_spans(counts, rows)
     return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
@@ -38,6 +37,16 @@ def box_images(xp: Namespace, counts: Array, *, rows: Size) -> Array:
 def box_offsets(xp: Namespace, counts: Array) -> Array:
     """`counts` as a LoD."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+class Selection(TypedDict):
+    """The attributes that `multiclass_nms` and `matrix_nms` share."""
+
+    score_threshold: float
+    background: int
+    per_class: int | None
+    limit: int | None
+    extra: int
 
 
 class _Found(NamedTuple):
@@ -120,7 +129,9 @@ def _growing(count: int, last: int) -> Iterator[int]:
     yield last
 
 
-def _detections(boxes: Value, scores: Value, counts: Value | None, *, marks_empty: bool = False, **attrs: Any) -> Any:
+def _detections(
+    boxes: Value, scores: Value, counts: Value | None, *, marks_empty: bool = False, **attrs: Any
+) -> list[Type]:
     width = boxes.shape[2] if boxes.rank == 3 and boxes.shape[2] in _POLYGON_WIDTHS else 4
     if width == 4:
         require_boxes(boxes, 3)
@@ -166,7 +177,7 @@ def multiclass_nms(
     eta: float,
     marks_empty: bool,
     suppress: Callable[..., np.ndarray] = suppress,
-    **selection: Any,
+    **selection: Unpack[Selection],
 ) -> list[Array]:
     """Rows of (label, score, box) by image and label, their indices in the input, their counts, and their LoD.
 
@@ -190,7 +201,14 @@ def multiclass_nms(
 
 @op(_detections, takes=(FLOAT,), host=True)
 def matrix_nms(
-    xp: Namespace, boxes: Array, scores: Array, counts: None, *, sigma: float | None, floor: float, **selection: Any
+    xp: Namespace,
+    boxes: Array,
+    scores: Array,
+    counts: None,
+    *,
+    sigma: float | None,
+    floor: float,
+    **selection: Unpack[Selection],
 ) -> list[Array]:
     """Like `multiclass_nms`, but overlap lowers scores, those above `floor` stay, and rows are in order of score."""
 

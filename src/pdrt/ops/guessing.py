@@ -49,7 +49,7 @@ class Guesser:
 
     def _evaluate(self, holds: Dim, shapes: Shapes) -> Size:
         known = {
-            size.atom: number
+            dims.atom_of(size): number
             for value, shape in zip(self._root.inputs, shapes)
             for size, number in zip(value.shape, shape or ())
         }

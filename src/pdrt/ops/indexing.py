@@ -10,6 +10,7 @@ from pdrt.graph import Value
 from pdrt.graph.dims import Shape, apply
 from pdrt.ops.elementwise import broadcast_shape
 from pdrt.ops.layout import check_allocatable, check_indices
+from pdrt.ops.linear import Ints
 from pdrt.ops.operands import INDEX, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require, require_same_dtype
 
@@ -23,7 +24,7 @@ def _update_slice(x: Value, update: Value, *, starts: Shape, counts: Shape, step
 
 
 @op(_update_slice)
-def update_slice(xp: Namespace, x: Array, update: Array, *, starts: Shape, counts: Shape, steps: Shape) -> Array:
+def update_slice(xp: Namespace, x: Array, update: Array, *, starts: Ints, counts: Ints, steps: Ints) -> Array:
     """`x` with `update`, which broadcasts to `counts`, in place of one strided block."""
     if not math.prod(counts):
         return x

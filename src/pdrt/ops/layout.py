@@ -1,7 +1,7 @@
 """Ops that create or move elements without computing on them."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,12 @@ from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, requir
 
 Pads = tuple[tuple[Size, Size], ...]
 """Elements before and after, for each axis."""
+IntPads = tuple[tuple[int, int], ...]
+"""`Pads` as a kernel meets them."""
+S = TypeVar("S", bound=Size | None)
 
 
-def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
+def replaced(shape: tuple[S, ...], axis: int, *sizes: S) -> tuple[S, ...]:
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
@@ -34,7 +37,7 @@ def require_padding(pads: Pads) -> None:
     require(apply(are_amounts, *(side for pair in pads for side in pair)), "padding {} is negative or too large", pads)
 
 
-def check_allocatable(shape: Shape) -> None:
+def check_allocatable(shape: tuple[int, ...]) -> None:
     """In a kernel: refuse an array that no shape rule has seen, if it is too large to address."""
     if not is_shape(*shape):
         raise InputError(f"it would need a tensor of the impossible shape {list(shape)}")
@@ -47,7 +50,7 @@ def _reshape(x: Value, *, shape: Shape) -> Type:
 
 
 @op(_reshape)
-def reshape(xp: Namespace, x: Array, *, shape: Shape) -> Array:
+def reshape(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape)
 
 
@@ -73,7 +76,7 @@ def _broadcast_to(x: Value, *, shape: Shape) -> Type:
 
 
 @op(_broadcast_to)
-def broadcast_to(xp: Namespace, x: Array, *, shape: Shape) -> Array:
+def broadcast_to(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
     """`x` has rank 0 or the rank of `shape`."""
     return xp.broadcast_to(x, shape)
 
@@ -119,7 +122,7 @@ def _pad(x: Value, *, pads: Pads, mode: str = "constant", fill: float = 0) -> Ty
 
 
 @op(_pad)
-def pad(xp: Namespace, x: Array, *, pads: Pads, mode: str = "constant", fill: float = 0) -> Array:
+def pad(xp: Namespace, x: Array, *, pads: IntPads, mode: str = "constant", fill: float = 0) -> Array:
     """`mode` is constant, reflect, edge or wrap."""
     if not any(before or after for before, after in pads):
         return x

@@ -8,10 +8,10 @@ from numpy.typing import DTypeLike
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
-from pdrt.graph.dims import Shape, Size
+from pdrt.graph.dims import Shape, Size, all_known, known
 from pdrt.ops.elementwise import broadcast_shape, widened
 from pdrt.ops.fused import Expression, finish
-from pdrt.ops.layout import Pads, check_allocatable, pad, require_padding
+from pdrt.ops.layout import IntPads, Pads, check_allocatable, pad, require_padding
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype
 
 Ints = tuple[int, ...]
@@ -127,8 +127,9 @@ def conv(
     groups: int,
     epilogue: Expression = (),
 ) -> Array:
-    sizes = convolved(x.shape[1:-1], w.shape, strides, pads, dilations)
-    padded, w = pad(xp, widened(x), pads=((0, 0), *pads, (0, 0))), xp.ascontiguousarray(widened(w))
+    sizes = all_known(convolved(x.shape[1:-1], w.shape, strides, pads, dilations))
+    around = tuple((known(before), known(after)) for before, after in pads)
+    padded, w = pad(xp, widened(x), pads=((0, 0), *around, (0, 0))), xp.ascontiguousarray(widened(w))
     total = None
     for tap, index in taps(w.shape[:-2], sizes, strides, dilations):
         term = _mix_channels(xp, padded[index], w[tap], groups)
@@ -136,12 +137,15 @@ def conv(
     return finish(xp, xp.asarray(total, dtype=x.dtype), bias, extras, epilogue)
 
 
-def spread(sizes: Shape, window: Shape, strides: Ints, dilations: Ints) -> Shape:
+def transposed_sizes(sizes: Shape, window: Shape, strides: Ints, dilations: Ints) -> Shape:
     """The sizes of a transposed convolution before its padding is cut off."""
     return tuple(
         (size - 1) * stride + dilation * (taps - 1) + 1
         for size, taps, stride, dilation in zip(sizes, window, strides, dilations)
     )
+
+
+spread = transposed_sizes
 
 
 def _conv_transpose(
@@ -156,7 +160,7 @@ def _conv_transpose(
     epilogue: Expression = (),
 ) -> Type:
     _require_filter(x, w, strides, pads, dilations, groups)
-    full = spread(x.shape[1:-1], w.shape, strides, dilations)
+    full = transposed_sizes(x.shape[1:-1], w.shape, strides, dilations)
     sizes = tuple(size - before - after for size, (before, after) in zip(full, pads))
     for size in (*sizes, *x.shape[1:-1]):
         require(at_most(1, size), "a map of {} with padding {} gives no output", x.shape[1:-1], pads)
@@ -171,13 +175,13 @@ def conv_transpose(
     bias: Array | None = None,
     *extras: Array,
     strides: Ints,
-    pads: Pads,
+    pads: IntPads,
     dilations: Ints,
     groups: int,
     epilogue: Expression = (),
 ) -> Array:
     """`pads` are cut off the result; a negative one adds zeros."""
-    full = spread(x.shape[1:-1], w.shape, strides, dilations)
+    full = all_known(transposed_sizes(x.shape[1:-1], w.shape, strides, dilations))
     pixels, w = xp.ascontiguousarray(widened(x)), xp.ascontiguousarray(widened(w))
     check_allocatable((x.shape[0], *full, w.shape[-1]))
     total = xp.zeros((x.shape[0], *full, w.shape[-1]), pixels.dtype)

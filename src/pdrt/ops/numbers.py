@@ -14,7 +14,7 @@ from pdrt.ops.operands import COMPLEX, FLOAT, INEXACT, INTEGER, REAL
 from pdrt.ops.registry import Array, Namespace, Type, op, require_same_dtype, same_type
 
 
-def _random(*, kind: str, shape: Shape, dtype: Any, seed: int) -> Type:
+def _random(*, kind: str, shape: Shape, dtype: np.dtype[Any], seed: int) -> Type:
     if dtype.kind not in INEXACT:
         raise InputError(f"it cannot draw numbers of {dtype}")
     require_sizes(shape)
@@ -22,7 +22,7 @@ def _random(*, kind: str, shape: Shape, dtype: Any, seed: int) -> Type:
 
 
 @op(_random, host=True, random=True)
-def random(xp: Namespace, *, kind: str, shape: Shape, dtype: Any, seed: int) -> Array:
+def random(xp: Namespace, *, kind: str, shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> Array:
     """Standard normal, or uniform from 0 up to 1. As in Paddle, a seed other than 0 gives the same values each run."""
     generator = np.random.default_rng(seed % 2**64 or None)
     if kind == "normal":

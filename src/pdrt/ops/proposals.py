@@ -8,6 +8,7 @@ import numpy as np
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
+from pdrt.graph.dims import Size
 from pdrt.ops.detections import box_images
 from pdrt.ops.operands import FLOAT, INDEX
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require
@@ -18,7 +19,9 @@ _MAX_LOG_GROWTH = math.log(1000 / 16)
 MAX_LEVELS = 64
 
 
-def _proposals(scores: Value, deltas: Value, extents: Value, anchors: Value, variances: Value, **attrs: Any) -> Any:
+def _proposals(
+    scores: Value, deltas: Value, extents: Value, anchors: Value, variances: Value, **attrs: Any
+) -> list[Type]:
     images, count = scores.shape
     shapes = (deltas.shape, extents.shape, anchors.shape, variances.shape)
     expected = ((images, count, 4), (images, 3 if attrs["rescales"] else extents.shape[-1]), (count, 4), (count, 4))
@@ -95,14 +98,16 @@ def distribute_proposals(
     return results
 
 
-def _collect(boxes: Value, scores: Value, images: Value, *, limit: int, batch: int) -> list[Type]:
+def _collect(boxes: Value, scores: Value, images: Value, *, limit: Size, batch: Size) -> list[Type]:
     require_boxes(boxes)
     require(equal(scores.shape, boxes.shape[:1]), "{} scores do not fit boxes of shape {}", scores.shape, boxes.shape)
     return [Type(boxes.dtype, (None, 4)), Type(np.int32, (batch,))]
 
 
 @op(_collect, takes=(FLOAT, FLOAT, INDEX), host=True)
-def collect_proposals(xp: Namespace, boxes: Array, scores: Array, images: Array, *, limit: int, batch: int) -> Any:
+def collect_proposals(
+    xp: Namespace, boxes: Array, scores: Array, images: Array, *, limit: int, batch: int
+) -> list[Array]:
     """The best boxes of the whole batch, by image, and their counts."""
     best = best_first(scores, limit)
     best = best[np.argsort(images[best], kind="stable")]

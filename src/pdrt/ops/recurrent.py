@@ -11,7 +11,7 @@ from typing import Any
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
-from pdrt.graph.dims import Shape
+from pdrt.graph.dims import Size
 from pdrt.ops.elementwise import sigmoid
 from pdrt.ops.operands import FLOAT, INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require, require_same_dtype
@@ -24,7 +24,7 @@ ACTIVATIONS: dict[str, Callable[[Namespace, Array], Array]] = {
 }
 
 
-def _require_shape(value: Value | None, shape: Shape, role: str) -> None:
+def _require_shape(value: Value | None, shape: tuple[Size | None, ...], role: str) -> None:
     if value is not None:
         require(equal(value.shape, shape), "its {} has the shape {} where {} is needed", role, value.shape, shape)
 

@@ -13,7 +13,7 @@ from pdrt.ops.operands import INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require
 
 
-def indices(*shape: Size) -> Type:
+def indices(*shape: Size | None) -> Type:
     return Type(np.int64, shape)
 
 

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from pdrt.errors import InputError
-from pdrt.graph.dims import Shape
 from pdrt.ops.registry import Array, Namespace, Type, op, same_type
 
 
 @op(lambda elements, shape, dtype: Type(dtype, shape), host=True)
-def from_sizes(xp: Namespace, *, elements: tuple[int, ...], shape: Shape, dtype: Any) -> Array:
+def from_sizes(xp: Namespace, *, elements: tuple[int, ...], shape: tuple[int, ...], dtype: Any) -> Array:
     if any(isinstance(each, int) and not -(2**63) <= each < 2**63 for each in elements):
         raise InputError(f"the sizes {elements} do not fit in 64 bits")
     return np.array(elements).astype(dtype).reshape(shape)

@@ -1,7 +1,7 @@
 """Ops that depend on the order of elements: sorting, searching and running totals."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def _search_sorted(edges: Value, values: Value, *, side: str) -> Type:
 
 
 @op(_search_sorted, host=True)
-def search_sorted(xp: Namespace, edges: Array, values: Array, *, side: Any) -> Array:
+def search_sorted(xp: Namespace, edges: Array, values: Array, *, side: Literal["left", "right"]) -> Array:
     """Where each element of a row of `values` belongs in the same row of `edges`."""
     places = [np.searchsorted(row, wanted, side) for row, wanted in zip(edges, values)]
     return np.array(places, np.int64).reshape(values.shape)

@@ -9,7 +9,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Shape
 from pdrt.ops.elementwise import widened
-from pdrt.ops.layout import Pads, pad, replaced, require_padding, require_sizes
+from pdrt.ops.layout import IntPads, Pads, pad, replaced, require_padding, require_sizes
 from pdrt.ops.linear import Ints, taps
 from pdrt.ops.operands import REAL_NUMBER
 from pdrt.ops.registry import Array, Namespace, Type, at_most, op, require
@@ -51,7 +51,7 @@ def pool(
     sizes: Ints,
     window: Ints,
     strides: Ints,
-    pads: Pads,
+    pads: IntPads,
     counts_padding: bool,
 ) -> Array:
     """`kind` is max or mean. A window may run past the padding; a mean never counts that part.

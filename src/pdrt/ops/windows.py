@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pdrt.graph import Value
-from pdrt.graph.dims import Shape, Size
-from pdrt.ops.layout import Pads, check_indices, pad, replaced, require_padding, require_sizes
+from pdrt.graph.dims import Shape, Size, all_known
+from pdrt.ops.layout import IntPads, Pads, check_indices, pad, replaced, require_padding, require_sizes
 from pdrt.ops.linear import Ints, convolved, taps
 from pdrt.ops.operands import INDEX, REAL_NUMBER, TENSOR
 from pdrt.ops.registry import Array, Namespace, Type, at_most, op, require
@@ -24,9 +24,10 @@ def _unfold(x: Value, *, window: Ints, strides: Ints, pads: Pads, dilations: Int
 
 
 @op(_unfold)
-def unfold(xp: Namespace, x: Array, *, window: Ints, strides: Ints, pads: Pads, dilations: Ints) -> Array:
+def unfold(xp: Namespace, x: Array, *, window: Ints, strides: Ints, pads: IntPads, dilations: Ints) -> Array:
     """Each channel becomes one channel for each position in the window."""
-    sizes, padded = convolved(x.shape[1:-1], window, strides, pads, dilations), pad(xp, x, pads=((0, 0), *pads, (0, 0)))
+    sizes = all_known(convolved(x.shape[1:-1], window, strides, pads, dilations))
+    padded = pad(xp, x, pads=((0, 0), *pads, (0, 0)))
     parts = xp.stack([padded[index] for _, index in taps(window, sizes, strides, dilations)], axis=-1)
     return parts.reshape(x.shape[0], *sizes, x.shape[-1] * math.prod(window))
 
