@@ -50,8 +50,9 @@ holds them all. `pdrt.ops.OPS[name].kernel`, which takes the array namespace fir
 - In a signature, inputs come before the `*` or `*inputs`, and attributes after it. A kernel's sizes are plain numbers.
 - Images are channels-last: (batch, *spatial, channels). Axes count from the front.
 - A result has the dtype of the first input, and indices and offsets are int64, unless the op says otherwise.
-- A size may be 0 unless the op says otherwise, and an input may have any strides. A kernel never writes to an input,
-  but may return it or a view of it.
+- Expect sizes of 0, except where they leave an op no answer, as in a filter or a map to pool. An input may have any
+  strides. A kernel never writes to an input, but may return it or a view of it.
+- The last line of an entry lists the inputs that cannot be just any tensor.
 - An input that is left out is `None` or, at the end, absent. A tensor array is a tuple of tensors, and several results
   are a list.
 - Shapes are checked before a kernel runs. Data and the elements of tensor arrays are not: where an op "refuses"
@@ -160,7 +161,8 @@ def operand_notes(op: OpDef) -> list[str]:
     """The inputs that cannot be just any tensor."""
     names = defaultdict(list)
     for at, each in enumerate(each for each in parameters(op) if each.kind != each.KEYWORD_ONLY):
-        names[op.takes[min(at, len(op.takes) - 1)]].append(f"`{each.name}`")
+        if each.annotation is not None:
+            names[op.takes[min(at, len(op.takes) - 1)]].append(f"`{each.name}`")
     return [f"{', '.join(found)}: {DESCRIPTIONS[class_]}." for class_, found in names.items() if class_ != TENSOR]
 
 

@@ -18,9 +18,12 @@ def _matrix_function(x: Value, *, kind: str) -> Type:
     return Type(x.dtype, x.shape[:-2] if kind == "det" else x.shape)
 
 
-@op(_matrix_function, takes=(INEXACT,), host=True, blas=True)
+@op(_matrix_function, takes=(INEXACT,), host=True, blas=True)  # device libraries accept singular matrices
 def matrix_function(xp: Namespace, x: Array, *, kind: str) -> Array:
-    """`kind` is inv, det or cholesky. On the host, since device libraries answer a singular matrix with nonsense."""
+    """`kind` is inv, det or cholesky (the lower factor) of (..., n, n). det gives (...).
+
+    inv refuses a singular matrix, and cholesky one that is not positive definite.
+    """
     try:
         return np.asarray(getattr(np.linalg, kind)(widened(x)), x.dtype)
     except np.linalg.LinAlgError as error:
@@ -44,7 +47,10 @@ def _spectrum_dtype(dtype: np.dtype[Any], kind: str) -> np.dtype[Any]:
 
 @op(_fft, takes=(INEXACT,))
 def fft(xp: Namespace, x: Array, *, kind: str, axes: tuple[int, ...], sizes: tuple[int, ...], norm: str) -> Array:
-    """`kind` is fftn, rfftn or irfftn, and `sizes` are those of the signal, all as in NumPy."""
+    """NumPy's fftn, rfftn or irfftn, as `kind` says, in the precision of `x` but at least complex64 for a spectrum.
+
+    `sizes` are the signal's on `axes`, each at least 1: NumPy's `s`. `norm` is backward, ortho or forward.
+    """
     return getattr(xp.fft, kind)(x, s=sizes, axes=axes, norm=norm).astype(_spectrum_dtype(x.dtype, kind), copy=False)
 
 
@@ -57,7 +63,7 @@ def _overlap_add(x: Value, *, hop: int) -> Type:
 
 @op(_overlap_add)
 def overlap_add(xp: Namespace, x: Array, *, hop: int) -> Array:
-    """The sum of (..., frames, length), with each frame `hop` later than the one before."""
+    """Sums (..., frames, length) into (..., (frames - 1) * hop + length). Frame i starts at i * hop; gaps are 0."""
     *batch, frames, length = x.shape
     starts = range(0, length, hop)
     hops = xp.zeros((*batch, frames + len(starts), hop), x.dtype)

@@ -50,11 +50,16 @@ def _array_of(*elements: Value) -> Type:
 
 @op(_array_of)
 def array_of(xp: Namespace, *elements: Array) -> Array:
+    """A tensor array of `elements`, which may be none."""
     return elements
 
 
 @op(lambda array, x, index: common_type(outline(array), outline(x, "array")), takes=(ARRAY, TENSOR))
 def array_write(xp: Namespace, array: Array, x: Array, index: Array) -> Array:
+    """`array` with `x` at the one-element `index`. A gap is filled with empty tensors of rank `x.ndim + 1`.
+
+    Refuses a negative index, and one more than 65,536 past the end.
+    """
     at = index.item()
     if not 0 <= at <= len(array) + MAX_GAP:
         raise InputError(f"cannot write at index {at} of a tensor array of length {len(array)}")
@@ -85,7 +90,11 @@ def _conformed(element: Array, dtype: Any, shape: tuple[int, ...]) -> Array:
 
 @op(lambda array, index, dtype, shape: Type(dtype, _unknown(shape)), takes=(ARRAY, INDEX))
 def array_read(xp: Namespace, array: Array, index: Array, *, dtype: Any, shape: tuple[int, ...]) -> Array:
-    """A negative index counts from the end."""
+    """The element at the one-element `index`, cast to `dtype`. A negative index counts from the end.
+
+    Refuses an index out of range, and an element that does not fit `shape`, where -1 allows any size. An element that
+    holds one number takes the rank of `shape`.
+    """
     at = index.item()
     _check_index(array, at)
     return _conformed(array[at], dtype, shape)
@@ -93,17 +102,19 @@ def array_read(xp: Namespace, array: Array, index: Array, *, dtype: Any, shape: 
 
 @op(lambda array: indices(), takes=(ARRAY,))
 def array_length(xp: Namespace, array: Array) -> Array:
+    """The number of elements, as an int64 of rank 0."""
     return xp.full((), len(array), np.int64)
 
 
 @op(lambda array, **attrs: outline(array), takes=(ARRAY,))
 def array_slice(xp: Namespace, array: Array, *, start: int | None, stop: int | None, step: int = 1) -> Array:
-    """As Python slices."""
+    """`array[start:stop:step]`, as in Python: bounds are clamped, and negative ones count from the end."""
     return array[start:stop:step]
 
 
 @op(lambda array, index: outline(array), takes=(ARRAY,))
 def array_without(xp: Namespace, array: Array, *, index: int) -> Array:
+    """`array` less one element. A negative `index` counts from the end. Refuses one out of range."""
     _check_index(array, index)
     remaining = list(array)
     del remaining[index]
@@ -119,6 +130,10 @@ def _array_join(array: Value, *, dtype: Any, shape: Shape, axis: int, stack: boo
 
 @op(_array_join, takes=(ARRAY,))
 def array_join(xp: Namespace, array: Array, *, dtype: Any, shape: tuple[int, ...], axis: int, stack: bool) -> Array:
+    """The elements, each read as by `array_read`, stacked on a new `axis` if `stack`, else concatenated along it.
+
+    Refuses an empty array, and elements whose other sizes differ.
+    """
     if not array:
         raise InputError("the tensor array is empty, so it does not make a tensor")
     parts = [_conformed(each, dtype, shape) for each in array]
@@ -128,29 +143,31 @@ def array_join(xp: Namespace, array: Array, *, dtype: Any, shape: tuple[int, ...
 
 @op(lambda array, axis: Type(np.int32, (None,)), takes=(ARRAY,))
 def array_sizes(xp: Namespace, array: Array, *, axis: int) -> Array:
-    """The size of each element on one axis, or 1 if it has no such axis."""
+    """An int32 vector with the size of each element on `axis`, or 1 if it has no such axis."""
     return xp.asarray(np.array([each.shape[axis] if axis < each.ndim else 1 for each in array], np.int32))
 
 
 @op(lambda x, bounds: Type(x.dtype, (VARIES, *outline(x).shape[1:]), "array"))
 def array_split(xp: Namespace, x: Array, bounds: Array) -> Array:
-    """The rows between each pair of `bounds`."""
+    """A tensor array whose element i is `x[bounds[i]:bounds[i + 1]]`."""
     return tuple(x[start:stop] for start, stop in itertools.pairwise(bounds.tolist()))
 
 
 @op(lambda offsets, bounds: Type(np.int64, (VARIES,), "array"), host=True)
 def split_offsets(xp: Namespace, offsets: Array, bounds: Array) -> Array:
-    """A LoD level for the sequences between each pair of `bounds`."""
+    """A tensor array whose element i is `offsets[bounds[i]:bounds[i + 1] + 1]`, shifted to start at 0."""
     return tuple(offsets[start : stop + 1] - offsets[start] for start, stop in itertools.pairwise(bounds))
 
 
 @op(lambda array: indices(None), takes=(ARRAY,), host=True)
 def join_offsets(xp: Namespace, array: Sequence[Array]) -> Array:
+    """The offsets of all the sequences of an array of offsets, in order. An empty array gives [0]."""
     return accumulated(np.concatenate([np.zeros(0, np.int64), *map(np.diff, array)]))
 
 
 @op(same_type, takes=(INDEX,), host=True)
 def longest_first(xp: Namespace, lengths: Array) -> Array:
+    """The indices that sort the vector `lengths` in descending order. Ties keep their order."""
     return np.argsort(-lengths, kind="stable")
 
 
@@ -160,7 +177,10 @@ def _by_step(order: Value, offsets: Value, *, items: Size) -> list[Type]:
 
 @op(_by_step, takes=(INDEX,), host=True)
 def by_step(xp: Namespace, order: Array, offsets: Array, *, items: int) -> list[Array]:
-    """Every sequence's first item in `order`, then every second one, and so on; the inverse; and each step's bounds."""
+    """Time-major packing: the row of every sequence's first item in `order`, then of every second one, and so on.
+
+    Also gives the inverse permutation, and the offsets of the steps. Refuses `offsets` that do not end at `items`.
+    """
     if offsets[-1] != items:
         raise InputError(f"it has {items} steps for sequences that have {offsets[-1]}")
     lengths = np.diff(offsets)
@@ -179,7 +199,10 @@ def _join_rows(first: Value, second: Value) -> Type:
 
 @op(_join_rows)
 def join_rows(xp: Namespace, first: Array, second: Array) -> Array:
-    """Like `concat`, but a part with no rows may have any other sizes: it comes from a branch that did not run."""
+    """`concat` on axis 0, but a part with no rows may have any other sizes: it comes from a branch that did not run.
+
+    Two such parts give `first`. Refuses parts with rows whose other sizes differ.
+    """
     parts = [part for part in (first, second) if len(part)] or [first]
     _check_joinable(parts, 0)
     return xp.concatenate(parts)

@@ -14,5 +14,8 @@ def _attention(q: Value, k: Value, v: Value, *extras: Value, epilogue: Expressio
 
 @op(_attention, blas=True)
 def attention(xp: Namespace, q: Array, k: Array, v: Array, *extras: Array, epilogue: Expression) -> Array:
-    """`softmax(epilogue(q @ k, *extras)) @ v`, so `k` has a key in each column. The epilogue scales and masks."""
+    """`softmax(epilogue(q @ k, *extras)) @ v`, with the `softmax` op on the last axis. The epilogue scales and masks.
+
+    `q` is (..., queries, depth), `k` (..., depth, keys) and `v` (..., keys, width). Gives (..., queries, width).
+    """
     return matmul(xp, softmax(xp, matmul(xp, q, k, None, *extras, epilogue=epilogue), axis=-1), v)

@@ -25,7 +25,11 @@ def _viterbi(emissions: Value, lengths: Value, transitions: Value, start: Value,
 def viterbi(
     xp: Namespace, emissions: Array, lengths: Array, transitions: Array, start: Array, stop: Array
 ) -> list[Array]:
-    """The score and tags of each sequence's best path, with zeros past its end. `transitions` is (from, to)."""
+    """The score (batch,) and tags (batch, steps) of each sequence's best path, with zeros past its length.
+
+    `emissions` is (batch, steps, tags), `transitions` (from, to), and `start` and `stop` (tags,). Ties go to the lower
+    tag. A length of 0 scores max(first emission + start), or 0 with no steps. Refuses a length outside 0 to steps.
+    """
     batch, steps, _ = emissions.shape
     check_lengths(lengths, steps)
     scores, paths = np.zeros(batch, emissions.dtype), np.zeros((batch, steps), np.int64)
@@ -47,7 +51,7 @@ def viterbi(
 
 @op(lambda tokens, offsets, blank, merge: Type(np.bool_, tokens.shape), host=True)
 def ctc_kept(xp: Namespace, tokens: Array, offsets: Array, *, blank: int, merge: bool) -> Array:
-    """Which tokens are neither blank nor, with `merge`, the same as the one before in their sequence."""
+    """A bool for each of the flat `tokens`: it is not `blank` nor, with `merge`, the one before it in its sequence."""
     repeated = np.zeros(tokens.size, bool)
     if merge:
         repeated[1:] = tokens[1:] == tokens[:-1]
@@ -65,6 +69,10 @@ def _edit_distance(guesses: Value, guess_offsets: Value, truths: Value, offsets:
 def edit_distance(
     xp: Namespace, guesses: Array, guess_offsets: Array, truths: Array, offsets: Array, *, normalized: bool
 ) -> Array:
+    """The Levenshtein distance of each pair of sequences, as float32 (sequences, 1). Tokens are flat, with offsets.
+
+    `normalized` divides by the length of the truth, and refuses an empty one.
+    """
     distances = np.zeros((offsets.size - 1, 1), np.float32)
     for distance, guess, truth in zip(distances, np.split(guesses, guess_offsets[1:]), np.split(truths, offsets[1:])):
         if normalized and not truth.size:
@@ -84,7 +92,10 @@ def _gather_tree(ids: Value, parents: Value) -> Type:
 
 @op(_gather_tree, takes=(TENSOR, INDEX), host=True)
 def gather_tree(xp: Namespace, ids: Array, parents: Array) -> Array:
-    """Follow each beam of the last step back through (time, batch, beam)."""
+    """The ids on the path of each beam of the last step, followed back through `parents`. All are (time, batch, beam).
+
+    Refuses a parent outside 0 to beam - 1, except at time 0.
+    """
     paths, beams = np.empty_like(ids), np.broadcast_to(np.arange(ids.shape[2]), ids.shape[1:])
     for time in reversed(range(len(ids))):
         check_indices(beams, ids.shape[2], False)
@@ -101,9 +112,11 @@ def _beam_step(last_ids: Value, scores: Value, sources: Value, *, width: Size, e
 
 @op(_beam_step, takes=(TENSOR, REAL_NUMBER, INDEX), host=True)
 def beam_step(xp: Namespace, last_ids: Array, scores: Array, sources: Array, *, width: int, end_id: int) -> list[Array]:
-    """The `width` best of each source's (prefix, candidate) grid as flat positions by prefix; and offsets by prefix.
+    """The `width` best candidates of each source, as flat positions in `scores`; and their offsets by prefix.
 
-    A prefix that has ended offers only its first candidate. A source whose best have all ended keeps none.
+    `scores` is (prefixes, candidates), and `sources` are offsets into the prefixes. Results are by prefix, then best
+    first. A tie goes to the later prefix, then the earlier candidate. A prefix whose last id is `end_id` offers only
+    its first candidate. A source whose best have all ended keeps none.
     """
     prefixes, choices = scores.shape
     lengths_in(sources, prefixes)
@@ -137,7 +150,12 @@ def _beam_paths(ids: Value, scores: Value, sources: Value, prefixes: Value, *, e
 def beam_paths(
     xp: Namespace, ids: Array, scores: Array, sources: Array, prefixes: Array, *, end_id: int
 ) -> list[Array]:
-    """The ids and scores of each source's sentences, best first, and their two LoD levels. Inputs are tensor arrays."""
+    """Backtracks a beam search: flat ids and scores, offsets of sentences by source, and offsets of words by sentence.
+
+    Each input has an element for each step: its ids, scores, offsets of prefixes by source, and offsets of ids by
+    prefix. A source's sentences end at the last step that kept any, and are sorted by last score, best first and
+    stably. `end_id` is kept only as the last word. Refuses no steps, and steps that do not fit each other.
+    """
     if not len(ids) == len(scores) > 0:
         raise InputError(f"it has ids for {len(ids)} steps and scores for {len(scores)}")
     _check_steps(ids, scores, sources, prefixes)

@@ -1,4 +1,8 @@
-"""Ops that choose a detector's final boxes. A `counts` tensor says how many rows belong to each image."""
+"""Ops that choose a detector's final boxes. A `counts` tensor says how many rows belong to each image.
+
+A box is (x1, y1, x2, y2), and has no area if it is inside out. `extra` is added to widths and heights: 1 where corners
+name pixels, 0 where they are normalised.
+"""
 
 import functools
 import itertools
@@ -28,14 +32,14 @@ def image_spans(counts: np.ndarray, rows: int) -> list[slice]:
 
 @op(lambda counts, rows: Type(np.int64, (rows,)), takes=(INDEX,), host=True)
 def box_images(xp: Namespace, counts: Array, *, rows: int) -> Array:
-    """The image that each box belongs to."""
+    """The image of each of `rows` boxes. Refuses `counts` that are negative or do not add up to `rows`."""
     image_spans(counts, rows)
     return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
 
 
 @op(lambda counts: Type(np.int64, (counts.shape[0] + 1,)), host=True)
 def box_offsets(xp: Namespace, counts: Array) -> Array:
-    """`counts` as a LoD."""
+    """`counts` as offsets: 0, then their running sum."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
@@ -179,11 +183,18 @@ def multiclass_nms(
     suppress: Callable[..., np.ndarray] = suppress,
     **selection: Unpack[Selection],
 ) -> list[Array]:
-    """Rows of (label, score, box) by image and label, their indices in the input, their counts, and their LoD.
+    """Greedy NMS in each class. Gives rows of (label, score, *box), int32 indices (rows, 1), int32 counts and offsets.
 
-    Boxes are (images, boxes, 4) with scores (images, classes, boxes); or, with `counts`, (boxes, classes, 4) with
-    scores (boxes, classes). With `marks_empty`, finding nothing gives [[-1]]. `selection` is as for `_search`.
-    Polygons may stand for the boxes. A backend may pass a faster `suppress`.
+    Boxes are (images, boxes, 4) with scores (images, classes, boxes), and an index is image * boxes + box. With
+    `counts` they are (boxes, classes, 4) with scores (boxes, classes), and an index is box * classes + label. Polygons
+    of 8, 16, 24 or 32 coordinates may stand for boxes.
+
+    In each class but `background`, the `per_class` best scores above `score_threshold` compete, and ties keep their
+    order. A box goes if its IoU with a kept one is above `threshold` or NaN. With `eta` below 1, each kept box
+    multiplies a threshold above 0.5 by it. Each image keeps its `limit` best. For either count, None means all.
+
+    Rows are by image, label, then score, or with `counts` by image, label, then box. With `marks_empty`, finding
+    nothing gives the rows [[-1]] and the offsets [0, 1].
     """
 
     def judge(candidates: Boxes, found: _Found) -> _Found:
@@ -210,7 +221,12 @@ def matrix_nms(
     floor: float,
     **selection: Unpack[Selection],
 ) -> list[Array]:
-    """Like `multiclass_nms`, but overlap lowers scores, those above `floor` stay, and rows are in order of score."""
+    """Matrix NMS, with the layouts and candidates of `multiclass_nms` without `counts`. Rows are by image and score.
+
+    A score is multiplied by the least, over the better boxes of its class, of (1 - iou) / (1 - m), or with a `sigma` of
+    exp((m * m - iou * iou) * sigma), and by at most 1. Here m is the better box's own largest IoU with one better
+    still. Of the scores that stay above `floor`, the `limit` best are kept.
+    """
 
     def judge(candidates: Boxes, found: _Found) -> _Found:
         lowered = (found.scores * decay(candidates, sigma)).astype(scores.dtype)
@@ -226,6 +242,9 @@ def _nms(boxes: Value, *, threshold: float) -> Type:
 
 @op(_nms, takes=(FLOAT,), host=True)
 def nms(xp: Namespace, boxes: Array, *, threshold: float, suppress: Callable[..., np.ndarray] = suppress) -> Array:
-    """The indices kept among boxes that come best first. Here a box without area competes with none."""
+    """Greedy NMS of (boxes, 4), which come best first: the indices kept, in rising order.
+
+    A box goes if its IoU with a kept one is above `threshold`. A box without area competes with none.
+    """
     groups = np.where((boxes[:, 2:] > boxes[:, :2]).all(axis=1), -1, np.arange(len(boxes)))
     return suppress(Boxes(boxes, 0, groups), threshold).astype(np.int64)

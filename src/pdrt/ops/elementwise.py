@@ -84,12 +84,13 @@ def larger(xp: Namespace, a: Array, b: Array) -> Array:
 
 @op(arithmetic, elementwise=True)
 def smaller(xp: Namespace, a: Array, b: Array) -> Array:
-    """`a` if `a < b`, else `b`."""
+    """`a` if `a < b`, else `b`. So a NaN passes through `b` only, while `minimum` passes both."""
     return xp.where(a < b, a, b)
 
 
 @op(arithmetic, takes=(INEXACT,), elementwise=True)
 def sigmoid(xp: Namespace, x: Array) -> Array:
+    """`1 / (1 + exp(-x))`."""
     return 1 / (1 + xp.exp(-x))
 
 
@@ -103,7 +104,7 @@ def erfc_coefficients(degree: int) -> tuple[float, ...]:
 
 @op(arithmetic, takes=(FLOAT,), elementwise=True)
 def erf(xp: Namespace, x: Array) -> Array:
-    """NumPy has no erf. Computed in float64, since 1 - erfc cancels near zero."""
+    """The error function. NumPy has none; this one computes in float64, since 1 - erfc cancels near zero."""
     size = xp.minimum(xp.abs(x.astype(np.float64)), 6.0)
     t = 4 / (2 + size) - 1.25
     first, *rest = erfc_coefficients(19 if x.dtype == np.float64 else 13)
@@ -119,11 +120,16 @@ def _where(condition: Value, a: Value, b: Value) -> Type:
 
 @op(_where, takes=(BOOL, TENSOR), elementwise=True)
 def where(xp: Namespace, condition: Array, a: Array, b: Array) -> Array:
+    """`a` where `condition` holds, else `b`, in their dtype."""
     return xp.where(condition, a, b)
 
 
 @op(lambda x, dtype: Type(dtype, x.shape), elementwise=True)
 def cast(xp: Namespace, x: Array, *, dtype: Any) -> Array:
+    """As NumPy's `astype`: floats truncate toward zero, integers wrap, and all but 0 is true.
+
+    A NaN or a float out of range gives an unspecified integer.
+    """
     return x.astype(dtype)
 
 

@@ -57,6 +57,12 @@ def _pointwise(*operands: Value, expression: Expression) -> Type:
 
 @op(_pointwise)
 def pointwise(xp: Namespace, *operands: Array, expression: Expression) -> Array:
+    """Runs `expression`, a tuple of instructions `(op, registers, dtype)`, each an elementwise op and its result's
+    dtype.
+
+    Registers number the operands, then the results of the instructions. The last instruction gives the result.
+    """
+
     def step(instruction: Instruction, arrays: list[Any]) -> Array:
         attrs = {"dtype": instruction.dtype} if instruction.op == "cast" else {}
         return OPS[instruction.op].kernel(xp, *arrays, **attrs)

@@ -25,7 +25,10 @@ def _update_slice(x: Value, update: Value, *, starts: Shape, counts: Shape, step
 
 @op(_update_slice)
 def update_slice(xp: Namespace, x: Array, update: Array, *, starts: Ints, counts: Ints, steps: Ints) -> Array:
-    """`x` with `update`, which broadcasts to `counts`, in place of one strided block."""
+    """`x` with `update`, which broadcasts to `counts`, in place of one strided block.
+
+    On each axis the block has `count` elements from `start`, `step` apart, all in range. A step may be negative.
+    """
     if not math.prod(counts):
         return x
     stops = (start + count * step for start, count, step in zip(starts, counts, steps))
@@ -51,7 +54,10 @@ def _rows(x: Array, indices: tuple[Array, ...]) -> tuple[Array, Array]:
 
 @op(_take_nd, takes=(TENSOR, INDEX))
 def take_nd(xp: Namespace, x: Array, *indices: Array) -> Array:
-    """`x[indices]`. The indices broadcast like elementwise operands, and negative ones count from the end."""
+    """`x[indices]`, with one index tensor for each leading axis. Gives (*their broadcast shape, *the other axes).
+
+    Negative indices count from the end. Refuses one out of range.
+    """
     for index, size in zip(indices, x.shape):
         check_indices(index, size, from_end=True)
     return x[indices]
@@ -67,9 +73,10 @@ def _put_nd(x: Value, updates: Value, *indices: Value, combine: str) -> Type:
 @op(_put_nd, takes=(TENSOR, TENSOR, INDEX))
 @op(_put_nd, "put_nd_on_host", takes=(TENSOR, TENSOR, INDEX), host=True)
 def put_nd(xp: Namespace, x: Array, updates: Array, *indices: Array, combine: str) -> Array:
-    """`x` with `updates` at `x[indices]`. `combine` is a ufunc's name, or "assign", with which the last update wins.
+    """`x` with `updates`, shaped like the result of `take_nd`, scattered to `x[indices]`. Indices are as for that op.
 
-    Devices can only assign, and add 32- or 64-bit numbers. `put_nd_on_host` does the rest.
+    `combine` is assign, with which the last update wins, or a ufunc's name (add, multiply, maximum, minimum), which
+    applies every update. `put_nd` only assigns, or adds 32- and 64-bit numbers. `put_nd_on_host` does the rest.
     """
     rows, flat = _rows(x.copy(), indices)
     flat = flat.reshape(-1)
@@ -88,7 +95,7 @@ def put_nd(xp: Namespace, x: Array, updates: Array, *indices: Array, combine: st
 
 @op(lambda counts: Type(np.int64, (None,)), takes=(INDEX,), host=True)
 def repeated_positions(xp: Namespace, counts: Array) -> Array:
-    """Each position in the vector `counts`, as many times as it says."""
+    """Each position in the vector `counts`, as many times as it says. Refuses a negative count."""
     if counts.min(initial=0) < 0:
         raise InputError(f"it cannot repeat an element {counts.min()} times")
     check_allocatable((sum(counts.tolist()),))

@@ -16,7 +16,7 @@ Pads = tuple[tuple[Size, Size], ...]
 """Elements before and after, for each axis."""
 IntPads = tuple[tuple[int, int], ...]
 """`Pads` as a kernel meets them."""
-S = TypeVar("S", bound=Size | None)
+S = TypeVar("S")
 
 
 def replaced(shape: tuple[S, ...], axis: int, *sizes: S) -> tuple[S, ...]:
@@ -51,6 +51,7 @@ def _reshape(x: Value, *, shape: Shape) -> Type:
 
 @op(_reshape)
 def reshape(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
+    """The same elements in row-major order. `shape` is literal: it has no -1, and 0 means empty."""
     return x.reshape(shape)
 
 
@@ -62,6 +63,7 @@ def _transpose(x: Value, *, order: tuple[int, ...]) -> Type:
 
 @op(_transpose)
 def transpose(xp: Namespace, x: Array, *, order: tuple[int, ...]) -> Array:
+    """Axis i of the result is axis `order[i]` of `x`."""
     return x.transpose(order)
 
 
@@ -77,7 +79,7 @@ def _broadcast_to(x: Value, *, shape: Shape) -> Type:
 
 @op(_broadcast_to)
 def broadcast_to(xp: Namespace, x: Array, *, shape: tuple[int, ...]) -> Array:
-    """`x` has rank 0 or the rank of `shape`."""
+    """`x`, which has rank 0 or the rank of `shape`, repeated along its axes of size 1."""
     return xp.broadcast_to(x, shape)
 
 
@@ -95,6 +97,7 @@ def _concat(*parts: Value, axis: int) -> Type:
 
 @op(_concat)
 def concat(xp: Namespace, *parts: Array, axis: int) -> Array:
+    """Joins `parts`, which agree in dtype and in all other sizes, along `axis`."""
     return xp.concatenate(parts, axis=axis)
 
 
@@ -107,7 +110,10 @@ def _slice(x: Value, *, axis: int, start: Size, count: Size, step: Size = 1) -> 
 
 @op(_slice)
 def slice_(xp: Namespace, x: Array, *, axis: int, start: int, count: int, step: int = 1) -> Array:
-    """Exactly `count` elements. Nothing is clamped or counted from the end."""
+    """Exactly `count` elements of `axis` from `start`, `step` apart. `step` may be negative.
+
+    All are in range: nothing is clamped or counted from the end. With a `count` of 0, `start` may be anything.
+    """
     stop = start + count * step
     span = slice(start, stop if stop >= 0 else None, step) if count else slice(0)
     return x[(slice(None),) * axis + (span,)]
@@ -123,7 +129,10 @@ def _pad(x: Value, *, pads: Pads, mode: str = "constant", fill: float = 0) -> Ty
 
 @op(_pad)
 def pad(xp: Namespace, x: Array, *, pads: IntPads, mode: str = "constant", fill: float = 0) -> Array:
-    """`mode` is constant, reflect, edge or wrap."""
+    """As `numpy.pad`. `pads` has (before, after) for every axis, none negative.
+
+    `mode` is constant (`fill`), reflect (without repeating the edge), edge or wrap.
+    """
     if not any(before or after for before, after in pads):
         return x
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pads))
@@ -144,6 +153,7 @@ def _iota(*, count: Size, dtype: Any) -> Type:
 
 @op(_iota)
 def iota(xp: Namespace, *, count: int, dtype: Any) -> Array:
+    """The vector 0, 1, ..., `count` - 1 of `dtype`."""
     return xp.arange(count, dtype=dtype)
 
 
@@ -164,6 +174,9 @@ def check_indices(indices: Array, size: int, from_end: bool) -> None:
 
 @op(_take, takes=(TENSOR, INDEX))
 def take(xp: Namespace, x: Array, indices: Array, *, axis: int, from_end: bool = False) -> Array:
-    """`from_end` allows negative indices."""
+    """Gathers along `axis`, which the axes of `indices` replace.
+
+    Refuses an index out of range, and a negative one unless `from_end` counts it from the end.
+    """
     check_indices(indices, x.shape[axis], from_end)
     return xp.take(x, indices.astype(np.intp, copy=False), axis=axis)

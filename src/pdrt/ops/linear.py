@@ -1,4 +1,8 @@
-"""Matrix products and convolutions. Images are channels-last, and filters are (*window, inputs per group, outputs)."""
+"""Matrix products and convolutions. Images are channels-last, and filters are (*window, inputs per group, outputs).
+
+An `epilogue` is an expression as for `pointwise`, on the biased sum and then `extras`. It keeps the shape and may
+change the dtype; an empty one does nothing. float16 is summed in float32.
+"""
 
 import itertools
 import math
@@ -46,7 +50,10 @@ def _product(xp: Namespace, a: Array, b: Array) -> Array:
 def matmul(
     xp: Namespace, a: Array, b: Array, bias: Array | None = None, *extras: Array, epilogue: Expression = ()
 ) -> Array:
-    """`b` is one matrix, or has the rank of `a` with batch sizes that broadcast like elementwise operands."""
+    """`a @ b + bias`, then the epilogue: (..., m, k) by (..., k, n), with a bias of (n,). A `k` of 0 gives sums of 0.
+
+    `b` is one matrix, or has the rank of `a` with batch sizes that broadcast like elementwise operands.
+    """
     return finish(xp, _product(xp, widened(a), widened(b)).astype(a.dtype, copy=False), bias, extras, epilogue)
 
 
@@ -127,6 +134,11 @@ def conv(
     groups: int,
     epilogue: Expression = (),
 ) -> Array:
+    """Cross-correlation over zero padding, plus a bias of (outputs,), then the epilogue.
+
+    `pads` has (before, after) for each spatial axis, whose result has (size + before + after - dilation * (taps - 1) -
+    1) // stride + 1 pixels. Each group is a run of adjacent input and output channels.
+    """
     sizes = all_known(convolved(x.shape[1:-1], w.shape, strides, pads, dilations))
     around = tuple((known(before), known(after)) for before, after in pads)
     padded, w = pad(xp, widened(x), pads=((0, 0), *around, (0, 0))), xp.ascontiguousarray(widened(w))
@@ -180,7 +192,11 @@ def conv_transpose(
     groups: int,
     epilogue: Expression = (),
 ) -> Array:
-    """`pads` are cut off the result; a negative one adds zeros."""
+    """Input pixel i adds its product with tap t to output pixel i * stride + t * dilation - before.
+
+    `pads` are cut off the (size - 1) * stride + dilation * (taps - 1) + 1 pixels of each axis; a negative one adds
+    zeros. The filter's layout, groups, bias and epilogue are as for `conv`.
+    """
     full = all_known(transposed_sizes(x.shape[1:-1], w.shape, strides, dilations))
     pixels, w = xp.ascontiguousarray(widened(x)), xp.ascontiguousarray(widened(w))
     check_allocatable((x.shape[0], *full, w.shape[-1]))

@@ -23,7 +23,10 @@ def _random(*, kind: str, shape: Shape, dtype: np.dtype[Any], seed: int) -> Type
 
 @op(_random, host=True, random=True)
 def random(xp: Namespace, *, kind: str, shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> Array:
-    """Standard normal, or uniform from 0 up to 1. As in Paddle, a seed other than 0 gives the same values each run."""
+    """`kind` is normal (standard) or uniform (from 0 up to but not including 1).
+
+    As in Paddle, a `seed` other than 0 gives the same values in each run.
+    """
     generator = np.random.default_rng(seed % 2**64 or None)
     if kind == "normal":
         return generator.standard_normal(shape).astype(dtype)
@@ -37,7 +40,10 @@ def _sample(weights: Value, *, count: Size, replacement: bool) -> Type:
 
 @op(_sample, takes=(REAL,), host=True, random=True)
 def sample(xp: Namespace, weights: Array, *, count: int, replacement: bool) -> Array:
-    """`count` indices into the last axis, each as likely as its share of the weights."""
+    """Multinomial draws: (..., count) indices into the last axis, each as likely as its share of the weights.
+
+    Refuses negative or non-finite weights, and a row with none above 0 or, without `replacement`, fewer than `count`.
+    """
     rows = weights.reshape(math.prod(weights.shape[:-1]), weights.shape[-1]).astype(np.float64)
     needed = 1 if replacement else max(count, 1)
     if not (np.isfinite(rows) & (rows >= 0)).all() or (np.count_nonzero(rows, axis=1) < needed).any():
@@ -49,7 +55,10 @@ def sample(xp: Namespace, weights: Array, *, count: int, replacement: bool) -> A
 
 @op(same_type, takes=(INTEGER,))
 def shift_bits(xp: Namespace, x: Array, places: Array, *, left: bool, signed: bool) -> Array:
-    """`signed` brings the sign in from the left. Shifting by the width or more, or by less than 0, moves all out."""
+    """Shifts `x` left or right by `places`, elementwise. A right shift is arithmetic if `signed`, else logical.
+
+    Shifting by the width or more, or by less than 0, moves all bits out.
+    """
     width = 8 * x.dtype.itemsize
     dtype = x.dtype if signed else np.dtype(f"u{x.dtype.itemsize}")
     within = (places >= 0) & (places < width)
@@ -76,6 +85,7 @@ def as_bfloat16(xp: Namespace, x: Array, *, truncate: bool) -> Array:
 
 @op(lambda x: [Type(np.finfo(x.dtype).dtype, x.shape)] * 2, takes=(COMPLEX,))
 def complex_parts(xp: Namespace, x: Array) -> list[Array]:
+    """The real and the imaginary part, as floats in the shape of `x`."""
     return [xp.real(x), xp.imag(x)]
 
 
@@ -88,6 +98,6 @@ def _from_parts(real: Value, imaginary: Value) -> Type:
 
 @op(_from_parts, takes=(FLOAT,))
 def complex_from_parts(xp: Namespace, real: Array, imaginary: Array) -> Array:
-    """Both parts have the shape of the result."""
+    """complex64 from float32 parts, or complex128 from float64. Both parts have the shape of the result."""
     pairs = xp.ascontiguousarray(xp.stack((real, imaginary), axis=-1))
     return pairs.view(np.result_type(real.dtype, np.complex64)).reshape(real.shape)

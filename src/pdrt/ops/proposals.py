@@ -55,9 +55,15 @@ def proposals(
     rescales: bool,
     suppress: Callable[..., np.ndarray] = suppress,
 ) -> list[Array]:
-    """Boxes, scores and counts. `extents` has each image's height and width and, if `rescales`, the scale it had.
+    """RPN proposals: boxes (rows, 4), scores (rows, 1) and int32 counts, by image and best first.
 
-    An image where no box is large enough gets one of zeros.
+    `scores` is (images, anchors), `deltas` (images, anchors, 4), and `anchors` and `variances` (anchors, 4). `extents`
+    has each image's height and width and, if `rescales`, the scale it had. `extra` is added to widths and heights.
+
+    The `candidates` best (None for all) are decoded from (dx, dy, dw, dh) = deltas * variances, with dw and dh capped
+    at log(1000 / 16), and clipped to the image. Those with a side below max(`min_size`, 1), before scaling if
+    `rescales`, go. If `threshold` is positive, NMS as in `multiclass_nms` keeps up to `limit`. An image left with no
+    box gets one of zeros.
     """
     found, found_scores = [np.empty((0, 4), scores.dtype)], [np.empty(0, scores.dtype)]
     for image_scores, image_deltas, extent in zip(scores, deltas, extents):
@@ -87,7 +93,12 @@ def _distribute(boxes: Value, counts: Value, *, levels: int, **attrs: Any) -> li
 def distribute_proposals(
     xp: Namespace, boxes: Array, counts: Array, *, levels: int, home_level: int, home_size: int, extra: int
 ) -> list[Array]:
-    """Where each box went in the levels joined, then the boxes and counts of each level. Sizes double by level."""
+    """Assigns boxes to FPN levels: int32 (boxes, 1) places in the levels joined, then each level's boxes and int32
+    counts.
+
+    A box's level is floor(log2(sqrt(area) / home_size + 1e-6) + home_level), clamped to 0 to `levels` - 1, and 0 for
+    NaN. `extra` is added to widths and heights. Boxes keep their order within a level.
+    """
     images = box_images(np, counts, rows=len(boxes))
     wanted = np.floor(np.log2(np.sqrt(areas(boxes.T, extra)) / home_size + 1e-6) + home_level)
     chosen = np.fmin(np.fmax(wanted, 0), levels - 1)
@@ -108,7 +119,10 @@ def _collect(boxes: Value, scores: Value, images: Value, *, limit: Size, batch: 
 def collect_proposals(
     xp: Namespace, boxes: Array, scores: Array, images: Array, *, limit: int, batch: int
 ) -> list[Array]:
-    """The best boxes of the whole batch, by image, and their counts."""
+    """The `limit` best of (boxes, 4), by image and then best first; and int32 counts for `batch` images.
+
+    `scores` and `images` have one element for each box. Ties keep their order.
+    """
     best = best_first(scores, limit)
     best = best[np.argsort(images[best], kind="stable")]
     return [boxes[best], np.bincount(images[best], minlength=batch).astype(np.int32)]

@@ -4,6 +4,7 @@ Each op takes `x` as (batch, time, gates * hidden), `lengths` (int64, or None fo
 (hidden, gates * hidden) and initial states as (batch, hidden). It gives the hidden state of every step as
 (batch, time, hidden), then the last states. A step at or past a sequence's length gives zeros and keeps the states, so
 with `reverse` each sequence starts at its own last step. Gates are in Fluid's order, because its input comes projected.
+An activation is sigmoid, tanh, relu or identity.
 """
 
 from collections.abc import Callable, Sequence
@@ -105,11 +106,12 @@ def lstm(
     clips: tuple[float, float] = (0, 0),
     every_cell: bool = False,
 ) -> list[Array]:
-    """Gates: candidate, input, forget, output. `peepholes` has a row for each of the last three.
+    """Gates: candidate, input, forget, output. c = candidate * input + c * forget, then h = output * activation(c).
 
-    Lowering leaves out the attributes that have their defaults, so a compiler can decline whatever has more than
-    `reverse`. `activations` are for the gates, the candidate, the cell and the projection. `clips` bound the cell and
-    the projection where positive. `every_cell` adds the cell of each step as the second result.
+    `peepholes` (3, cells) weigh the old cell for the input and forget gates, and the new one for the output gate.
+    `projection` (cells, hidden) multiplies h; `weight` is then (hidden, 4 * cells). `activations` are for the gates,
+    the candidate, the cell and the projection. `clips` bound the magnitude of the cell and the projection where
+    positive. Gives every h, with `every_cell` every c, then the last h and c.
     """
     gate, candidate, squash, project = (ACTIVATIONS[name] for name in activations)
     size = c.shape[1]
@@ -148,11 +150,10 @@ def gru(
     update_keeps: bool,
     activations: tuple[str, ...] = ("sigmoid", "tanh"),
 ) -> list[Array]:
-    """Gates: update, reset, candidate.
+    """Gates: update, reset, candidate. `activations` are for the two gates and for the candidate.
 
-    The candidate's hidden part is `reset * (h @ W + bias)`, or Fluid's `(reset * h) @ W` if `bias` is None. The update
-    gate weighs the old state if `update_keeps`, else the candidate. `activations` (for the gates and the candidate) is
-    left out when it has its default.
+    The candidate's hidden part is `reset * (h @ W + bias)`, or Fluid's `(reset * h) @ W` if `bias` is None. The new
+    state is `update * h + (1 - update) * candidate` if `update_keeps`; otherwise the two weights swap.
     """
     gate, candidate = (ACTIVATIONS[name] for name in activations)
     size = h.shape[1]
@@ -172,6 +173,8 @@ def gru(
 def simple_rnn(
     xp: Namespace, x: Array, lengths: Array | None, weight: Array, h: Array, *, reverse: bool, activation: str
 ) -> list[Array]:
+    """`h = activation(x[:, t] + h @ weight)` at each step."""
+
     def step(projected: Array, h: Array) -> tuple[Array]:
         return (ACTIVATIONS[activation](xp, projected + xp.matmul(h, weight)),)
 

@@ -25,7 +25,11 @@ def _reduce(x: Value, *, kind: str, axes: tuple[int, ...]) -> Type:
 
 @op(_reduce)
 def reduce(xp: Namespace, x: Array, *, kind: str, axes: tuple[int, ...]) -> Array:
-    """`kind` is sum, mean, prod, max, min, all or any. The dtype is kept."""
+    """`kind` is sum, mean, prod, max or min, which keep the dtype, or all or any, which give bools.
+
+    Floats accumulate in float64, an integer mean truncates, and max and min pass NaN on. Over no elements, sum is 0,
+    prod 1, a float mean NaN, all true and any false; max and min never meet that case.
+    """
     if kind in ("all", "any", "max", "min"):
         return getattr(xp, kind)(x, axis=axes, keepdims=True)
     # NumPy sums pairwise only along the fastest axis, so a large map would lose digits in float32.
@@ -41,7 +45,10 @@ def _arg_reduce(x: Value, *, kind: str, axis: int) -> Type:
 
 @op(_arg_reduce)
 def arg_reduce(xp: Namespace, x: Array, *, kind: str, axis: int) -> Array:
-    """The index of the first max or min. As in Paddle, a NaN is passed over."""
+    """The index of the first max or min, as `kind` says, along an `axis` that is not empty.
+
+    As in Paddle, a NaN is passed over: it counts as -inf for max and inf for min.
+    """
     if x.dtype.kind == "f":
         x = xp.fmax(x, -np.inf) if kind == "max" else xp.fmin(x, np.inf)
     return getattr(xp, "arg" + kind)(x, axis=axis, keepdims=True).astype(np.int64, copy=False)
@@ -49,6 +56,11 @@ def arg_reduce(xp: Namespace, x: Array, *, kind: str, axis: int) -> Array:
 
 @op(same_type, takes=(FLOAT,))
 def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
+    """`e / sum(e)` along `axis`, where `e = exp(maximum(x - max(x), -64))`: as in Paddle, a masked logit gives no exact
+    0.
+
+    A NaN, an inf, or nothing but -inf makes the whole row NaN. float16 is computed in float32.
+    """
     if not math.prod(x.shape):
         return x
     wide = widened(x)
@@ -65,7 +77,10 @@ def _layer_norm(x: Value, scale: Value | None, bias: Value | None, *, epsilon: f
 
 @op(_layer_norm, takes=(FLOAT,))
 def layer_norm(xp: Namespace, x: Array, scale: Array | None, bias: Array | None, *, epsilon: float) -> Array:
-    """Normalise over the last axis."""
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias` over the last axis, with the biased variance.
+
+    `scale` and `bias` are vectors. float16 is computed in float32.
+    """
     wide = widened(x)
     centred = wide - xp.sum(wide, axis=-1, keepdims=True) / x.shape[-1]
     y = centred / xp.sqrt(xp.sum(centred * centred, axis=-1, keepdims=True) / x.shape[-1] + epsilon)

@@ -56,9 +56,11 @@ def _neighbours(xp: Namespace, position: Array, size: int, kind: str) -> list[tu
 
 @op(_grid_sample, takes=(FLOAT,))
 def grid_sample(xp: Namespace, x: Array, grid: Array, *, kind: str, padding: str, align_corners: bool) -> Array:
-    """`grid` holds (x, y) or (x, y, z), from -1 to 1 across the image.
+    """Samples `x` at `grid`, which is (batch, *out, 2 or 3). Gives (batch, *out, channels).
 
-    `kind` is linear, nearest (halves go away from zero) or nearest_even. `padding` is zeros, border or reflection.
+    `grid` holds (x, y) or (x, y, z). -1 and 1 are the centres of the end pixels if `align_corners`, else their outer
+    edges. `kind` is linear, nearest (halves go away from zero) or nearest_even. `padding` is zeros (pixels outside are
+    0), border (positions are clamped) or reflection (they are mirrored at -1 and 1, then clamped).
     """
     sizes, grid = x.shape[1:-1], widened(grid)
     pixels = xp.ascontiguousarray(widened(x)).reshape(math.prod(x.shape[:-1]), x.shape[-1])
@@ -116,10 +118,12 @@ def _support(xp: Namespace, weights: Array) -> list[slice]:
 def roi_align(
     xp: Namespace, x: Array, boxes: Array, images: Array, *, sizes: Ints, scale: float, samples: int, aligned: bool
 ) -> Array:
-    """`boxes` are (x1, y1, x2, y2) before `scale`, and `images` gives each one's valid int64 index into the batch.
+    """RoIAlign to (boxes, *sizes, channels). `images` gives each box's index into the batch, which is not checked.
 
-    A bin is the mean of `samples` squared bilinear samples or, if that is not positive, of ceil(its side) a side.
-    As in Paddle, a mean of no samples is NaN.
+    `boxes` are (x1, y1, x2, y2) before `scale`. If `aligned` they then move by -0.5; otherwise each side is at least 1.
+    A bin is the mean of `samples` squared bilinear samples or, if that is not positive, of ceil(its side) a side. A
+    sample outside -1 to size counts as 0, and others are clamped into the image. As in Paddle, a mean of no samples is
+    NaN. Refuses over 4,096 samples a side.
     """
     pixels = xp.ascontiguousarray(widened(x))
     result = xp.zeros((len(boxes), *sizes, x.shape[-1]), x.dtype)
@@ -153,7 +157,13 @@ def _whole_bins(box: np.ndarray, bins: int, size: int, scale: float, kind: str) 
 
 @op(_regions, takes=(REAL_NUMBER,), host=True)
 def roi_pool(xp: Namespace, x: Array, boxes: Array, images: Array, *, sizes: Ints, scale: float, kind: str) -> Array:
-    """Bins of whole pixels. `kind` is max, or position_sensitive: a mean, with channels of its own for each bin."""
+    """Pools bins of whole pixels. Inputs are as for `roi_align`. Rounding takes halves away from zero.
+
+    With the `kind` max, a box has the pixels from round(x1 * scale) to round(x2 * scale) inclusive, and at least one.
+    With position_sensitive, it spans round(x1) * scale to (round(x2) + 1) * scale, at least 0.1, and channel c of bin b
+    is the mean of input channel c * bins + b. Bin edges are rounded outward and clipped to the image. An empty bin is
+    0.
+    """
     bins = 1 if kind == "max" else math.prod(sizes)
     result = np.zeros((len(boxes), *sizes, x.shape[-1] // bins), x.dtype)
     for pooled, box, image in zip(result, boxes, images):

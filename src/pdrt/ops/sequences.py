@@ -1,4 +1,7 @@
-"""Arithmetic on LoD offsets. Most of these give row numbers, so that `take` moves the data on any device."""
+"""Arithmetic on LoD offsets. Most of these give row numbers, so that `take` moves the data on any device.
+
+Offsets are an int64 vector that starts at 0: sequence i has the rows from `offsets[i]` up to `offsets[i + 1]`.
+"""
 
 from collections.abc import Sequence
 
@@ -47,13 +50,14 @@ def check_lengths(lengths: Array, steps: int) -> None:
 
 @op(lambda offsets, rows: indices(*offsets.shape), host=True)
 def checked_offsets(xp: Namespace, offsets: Array, *, rows: int) -> Array:
+    """Gives `offsets`. Refuses them unless they go from 0 to `rows` and never fall."""
     lengths_in(offsets, rows)
     return offsets
 
 
 @op(lambda offsets, rows: indices(rows), host=True)
 def sequence_of_rows(xp: Namespace, offsets: Array, *, rows: int) -> Array:
-    """For each row, the number of its sequence."""
+    """For each of `rows` rows, the number of its sequence. Refuses what `checked_offsets` does."""
     return np.repeat(np.arange(offsets.size - 1), lengths_in(offsets, rows))
 
 
@@ -65,7 +69,10 @@ def _padded_rows(offsets: Value, *, rows: Size, steps: Size | None, filler: Size
 
 @op(_padded_rows, host=True)
 def padded_rows(xp: Namespace, offsets: Array, *, rows: int, steps: int | None, filler: int) -> list[Array]:
-    """The row at each (sequence, step), or `filler` past the end; and the lengths. `steps` defaults to the longest."""
+    """The row at each (sequence, step), or `filler` past the sequence's end; and the lengths.
+
+    A `steps` of None means the longest. Refuses a longer sequence, and what `checked_offsets` does.
+    """
     lengths = lengths_in(offsets, rows)
     steps = int(lengths.max(initial=0)) if steps is None else steps
     check_lengths(lengths, steps)
@@ -75,7 +82,10 @@ def padded_rows(xp: Namespace, offsets: Array, *, rows: int, steps: int | None, 
 
 @op(lambda lengths, steps, rows: [indices(rows), indices(lengths.shape[0] + 1)], host=True)
 def packed_rows(xp: Namespace, lengths: Array, *, steps: int, rows: int | None) -> list[Array]:
-    """Where the real steps are in a flattened (sequence, step) grid; and their offsets. `rows` is their number."""
+    """Where the real steps are in a flattened (sequence, step) grid; and their offsets.
+
+    `rows` is their number, if it is known. Refuses a length outside 0 to `steps`.
+    """
     check_lengths(lengths, steps)
     return spans(np.arange(lengths.size) * steps, lengths)
 
@@ -88,9 +98,11 @@ def _window_rows(offsets: Value, *, rows: Size, start: int, count: Size, trained
 
 @op(_window_rows, host=True)
 def window_rows(xp: Namespace, offsets: Array, *, rows: int, start: int, count: int, trained: bool) -> Array:
-    """For each row, `count` neighbours from `start` rows on. One outside the sequence is a padding row after `rows`.
+    """(rows, count): for each row, its neighbours from `start` rows on. One outside the sequence is the padding row
+    `rows`.
 
-    There is one padding row, or if `trained` one for each distance before the start and then after the end.
+    If `trained`, padding rows follow `rows`: -start of them for the positions before the sequence, farthest first, then
+    one for each position after its end.
     """
     sequence = sequence_of_rows(xp, offsets, rows=rows)[:, None]
     wanted = np.arange(rows)[:, None] + np.arange(start, start + count)
@@ -115,6 +127,10 @@ def _select_sequences(chosen: Value, *lod: Value) -> list[Type]:
 
 @op(_select_sequences, takes=(INDEX,), host=True)
 def select_sequences(xp: Namespace, chosen: Array, *lod: Array) -> list[Array]:
+    """The rows of the `chosen` outermost sequences, then their offsets at each level of `lod`, outermost first.
+
+    Choices may repeat. Refuses a negative one or one out of range.
+    """
     return selected(chosen, lod)
 
 
@@ -126,7 +142,7 @@ def _slice_sequences(offsets: Value, starts: Value, lengths: Value) -> list[Type
 
 @op(_slice_sequences, host=True)
 def slice_sequences(xp: Namespace, offsets: Array, starts: Array, lengths: Array) -> list[Array]:
-    """The rows of a part of each sequence, and their offsets."""
+    """The `lengths[i]` rows from `starts[i]` on in each sequence i, and their offsets. Refuses a part outside it."""
     if ((starts < 0) | (lengths < 0) | (lengths > np.diff(offsets) - starts)).any():
         raise InputError("a slice lies outside its sequence")
     return spans(offsets[:-1] + starts, lengths)
@@ -134,14 +150,14 @@ def slice_sequences(xp: Namespace, offsets: Array, starts: Array, lengths: Array
 
 @op(lambda keep, offsets: [indices(None), indices(*offsets.shape)], host=True)
 def filter_rows(xp: Namespace, keep: Array, offsets: Array) -> list[Array]:
-    """The rows where `keep` holds, and their offsets."""
+    """The rows where the bool vector `keep` holds, and the offsets of the sequences that they leave."""
     lengths_in(offsets, keep.size)
     return [np.flatnonzero(keep), accumulated(keep)[offsets]]
 
 
 @op(lambda offsets, old, new: indices(*offsets.shape), host=True)
 def rescale_offsets(xp: Namespace, offsets: Array, *, old: int, new: int) -> Array:
-    """The offsets once rows of `old` elements are cut into rows of `new`."""
+    """`offsets * old / new`: rows of `old` elements cut into rows of `new`. Refuses a remainder."""
     if (offsets * old % new).any():
         raise InputError(f"a sequence does not divide into rows of {new} elements")
     return offsets * old // new
@@ -149,7 +165,10 @@ def rescale_offsets(xp: Namespace, offsets: Array, *, old: int, new: int) -> Arr
 
 @op(lambda x, offsets, kind, fill: Type(x.dtype, (count_of(offsets), *x.shape[1:])), host=True)
 def pool_sequences(xp: Namespace, x: Array, offsets: Array, *, kind: str, fill: float) -> Array:
-    """`kind` is sum, average, sqrt (the sum over the root of the length), max, first or last."""
+    """Reduces (rows, ...) to (sequences, ...). An empty sequence gives `fill`.
+
+    `kind` is sum, average, sqrt (the sum over the root of the length), max (which passes NaN on), first or last.
+    """
     lengths = lengths_in(offsets, len(x))
     pooled, filled = np.full((lengths.size, *x.shape[1:]), fill, x.dtype), lengths > 0
     starts, lengths = offsets[:-1][filled], lengths[filled]

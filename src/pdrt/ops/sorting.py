@@ -32,7 +32,10 @@ def _top_k(x: Value, *, axis: int, count: Size, descending: bool) -> list[Type]:
 
 @op(_top_k, takes=(REAL,))
 def top_k(xp: Namespace, x: Array, *, axis: int, count: int, descending: bool) -> list[Array]:
-    """The first `count` elements in sorted order, and their indices. Equal elements keep their order."""
+    """The first `count` elements along `axis` in sorted order, and their indices.
+
+    Equal elements keep their order, even if `descending`. NaN is above all numbers, and -0 equals 0.
+    """
     rows, size = xp.swapaxes(x, axis, -1), x.shape[axis]
     keys = ~_sort_keys(xp, rows) if descending else _sort_keys(xp, rows)
     if keys.dtype == np.int32:  # With its index in the low half, each key is distinct and any quick method is stable.
@@ -47,7 +50,10 @@ def top_k(xp: Namespace, x: Array, *, axis: int, count: int, descending: bool) -
 
 @op(same_type)
 def accumulate(xp: Namespace, x: Array, *, kind: str, axis: int, exclusive: bool, reverse: bool) -> Array:
-    """A running sum or prod, in the dtype of `x`. `exclusive` leaves each element out of its own total."""
+    """A running total along `axis`, from its end if `reverse`. `kind` is sum or prod.
+
+    `exclusive` leaves each element out of its own total, so the first is 0 or 1.
+    """
     rows = widened(xp.swapaxes(x, axis, -1))
     rows = rows[..., ::-1] if reverse else rows
     if exclusive and rows.shape[-1]:
@@ -59,7 +65,7 @@ def accumulate(xp: Namespace, x: Array, *, kind: str, axis: int, exclusive: bool
 
 @op(lambda x: Type(np.int64, (None, x.rank)))
 def nonzero(xp: Namespace, x: Array) -> Array:
-    """A row of coordinates for each element that is not zero."""
+    """(count, rank): the coordinates of each element that is not zero, in row-major order. NaN is not zero."""
     if not x.ndim:
         return xp.zeros((int(bool(x)), 0), np.int64)
     return xp.stack(xp.nonzero(x), axis=1).astype(np.int64, copy=False)
@@ -73,7 +79,8 @@ def _unique(x: Value, *, order: str) -> list[Type]:
 def unique(xp: Namespace, x: Array, *, order: str) -> list[Array]:
     """Where each distinct slice along axis 0 first occurs, which of them each slice is, and how often each occurs.
 
-    `order` is sorted, first_seen, or runs, where only neighbours count as the same.
+    `order` is sorted (lexicographic), first_seen, or runs, where only neighbours count as the same. A NaN equals
+    nothing.
     """
     rows = x.reshape(len(x), math.prod(x.shape[1:]))
     visit: Any = np.arange(len(rows)) if order == "runs" or not rows.size else np.lexsort(rows.T[::-1])
@@ -93,7 +100,10 @@ def _search_sorted(edges: Value, values: Value, *, side: str) -> Type:
 
 @op(_search_sorted, host=True)
 def search_sorted(xp: Namespace, edges: Array, values: Array, *, side: Literal["left", "right"]) -> Array:
-    """Where each element of a row of `values` belongs in the same row of `edges`."""
+    """Where each element of (rows, m) `values` belongs in the same row of the ascending (rows, n) `edges`.
+
+    `side` is left, for the place before equal edges, or right. NaN is above all numbers.
+    """
     places = [np.searchsorted(row, wanted, side) for row, wanted in zip(edges, values)]
     return np.array(places, np.int64).reshape(values.shape)
 
@@ -105,7 +115,10 @@ def _bincount(x: Value, weights: Value | None, *, least: Size) -> Type:
 
 @op(_bincount, takes=(INDEX, FLOAT), host=True)
 def bincount(xp: Namespace, x: Array, weights: Array | None, *, least: int) -> Array:
-    """How often each whole number occurs, or its total weight, in at least `least` bins."""
+    """How often each whole number occurs in the vector `x` (int64), or its total weight in the dtype of `weights`.
+
+    There are max(x) + 1 bins, and at least `least`. Refuses negative numbers.
+    """
     if x.min(initial=least) < 0:
         raise InputError("it cannot count negative numbers")
     check_allocatable((max(int(x.max(initial=0)), least),))

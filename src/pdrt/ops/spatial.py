@@ -54,9 +54,11 @@ def pool(
     pads: IntPads,
     counts_padding: bool,
 ) -> Array:
-    """`kind` is max or mean. A window may run past the padding; a mean never counts that part.
+    """`kind` is max or mean. Gives (batch, *sizes, channels); window i of an axis starts at i * stride - before.
 
-    As in Paddle, the mean of a window that only touches what counts is NaN, and of one that lies clear of it 0.
+    A max passes NaN on, and pads with the dtype's lowest finite number. A mean counts the padding if `counts_padding`,
+    but never the part of a window that runs past it. As in Paddle, the mean of a window that only touches what counts
+    is NaN, and of one that lies clear of it 0.
     """
     axes = list(zip(x.shape[1:-1], sizes, window, strides, pads))
     reach = [(before, max((out - 1) * step + span - size - before, 0)) for size, out, span, step, (before, _) in axes]
@@ -73,7 +75,10 @@ def pool(
 
 @op(_resampled)
 def adaptive_pool(xp: Namespace, x: Array, *, kind: str, sizes: Ints) -> Array:
-    """Bin i of an axis spans floor(i * in / out) up to ceil((i + 1) * in / out)."""
+    """`kind` is max, which passes NaN on, or mean. Gives (batch, *sizes, channels).
+
+    Bin i of an axis spans floor(i * in / out) up to but not including ceil((i + 1) * in / out).
+    """
     reduce = xp.max if kind == "max" else xp.mean
     y = widened(x)
     for axis, bins in enumerate(sizes, 1):
@@ -108,9 +113,10 @@ def _samples(kind: str, size: int, out: int, ratio: float, centred: bool) -> lis
 
 @op(_resampled)
 def resize(xp: Namespace, x: Array, *, kind: str, sizes: Ints, ratios: tuple[float, ...], centred: bool) -> Array:
-    """`kind` is nearest, linear or cubic. Output i reads position i * ratio.
+    """`kind` is nearest, linear or cubic (a = -0.75). Gives (batch, *sizes, channels), with no antialiasing.
 
-    With `centred`, nearest rounds that position half up instead of down, and the others read (i + 0.5) * ratio - 0.5.
+    On each axis, output i reads position i * ratio, computed in float32. With `centred`, nearest rounds that half up
+    instead of down, and the others read (i + 0.5) * ratio - 0.5. Pixels outside repeat the edge. Integers truncate.
     """
     y = x if kind == "nearest" else x.astype(np.promote_types(x.dtype, np.float32), copy=False)
     for axis, (out, ratio) in enumerate(zip(sizes, ratios), 1):

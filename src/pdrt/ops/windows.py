@@ -25,7 +25,10 @@ def _unfold(x: Value, *, window: Ints, strides: Ints, pads: Pads, dilations: Int
 
 @op(_unfold)
 def unfold(xp: Namespace, x: Array, *, window: Ints, strides: Ints, pads: IntPads, dilations: Ints) -> Array:
-    """Each channel becomes one channel for each position in the window."""
+    """im2col over zero padding: (batch, *sizes as for `conv`, channels * taps).
+
+    Channel c * taps + t holds channel c at position t of the window, counted in row-major order.
+    """
     sizes = all_known(convolved(x.shape[1:-1], window, strides, pads, dilations))
     padded = pad(xp, x, pads=((0, 0), *pads, (0, 0)))
     parts = xp.stack([padded[index] for _, index in taps(window, sizes, strides, dilations)], axis=-1)
@@ -39,9 +42,10 @@ def _arg_max_pool(x: Value, *, sizes: Shape, **attrs: Any) -> Type:
 
 @op(_arg_max_pool, takes=(REAL_NUMBER,))
 def arg_max_pool(xp: Namespace, x: Array, *, sizes: Ints, windows: tuple[tuple[int, int, int], ...] = ()) -> Array:
-    """Where in its channel's plane each window has its first maximum, or -1 if the window is all padding.
+    """int32 (batch, *sizes, channels): the row-major position in the image of each window's first maximum.
 
-    `windows` has a span, a stride and the leading padding for each axis. Without it, the bins are adaptive.
+    `windows` has a span, a stride and the leading padding for each axis; without it, bins are those of `adaptive_pool`.
+    NaN is passed over. A window with nothing above the dtype's lowest finite number, as in padding, gives -1.
     """
     plane = x.shape[1:-1]
     places = xp.broadcast_to(xp.arange(math.prod(plane), dtype=np.int32).reshape(1, *plane, 1), x.shape)
@@ -72,7 +76,10 @@ def _place_in_rows(x: Value, places: Value, *, width: Size) -> Type:
 
 @op(_place_in_rows, takes=(TENSOR, INDEX), host=True)
 def place_in_rows(xp: Namespace, x: Array, places: Array, *, width: int) -> Array:
-    """Rows of zeros, with each element of `x` at its place. Of two with one place, the later stays."""
+    """(rows, width) of zeros, with `x[i, j]` at `[i, places[i, j]]`. Of two with one place, the later stays.
+
+    Refuses a place outside 0 to `width` - 1.
+    """
     check_indices(places, width, from_end=False)
     rows = np.zeros((len(x), width), x.dtype)
     np.put_along_axis(rows, places, x, axis=1)
