@@ -1,4 +1,4 @@
-"""How much of float32's reading PP-OCR keeps in bfloat16 and int8, on rendered text that calibration has not seen."""
+"""How much of float32's reading PP-OCR keeps in each lower precision, on text that calibration has not seen."""
 
 import argparse
 import difflib
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import report
-from PIL import Image
+from PIL import Image, ImageOps
 from rendering import Renderer
 
 import pdrt
@@ -17,10 +17,10 @@ from pdrt import cli
 ROOT = Path(__file__).parent.parent
 blobs = runpy.run_path(str(ROOT / "examples" / "ocr.py"))["blobs"]
 
-DETECTOR, RECOGNISER, CLASSIFIER = "ppocr_v4_det", "ppocr_v4_rec", "ppocr_v2_cls"
+FAMILIES = ["ppocr_v6_small", "ppocr_v6_tiny", "ppocr_v5_mobile", "ppocr_v4"]
 CALIBRATION_LINES, CALIBRATION_PAGES = 192, 32
-PAGE_SIDE, LINE_HEIGHT = 640, 48
-TARGETS = {RECOGNISER: {"bfloat16": 99.5, "int8": 99}, DETECTOR: {"bfloat16": 98, "int8": 98}}
+PAGE_SIDE, LARGEST_SIDE, LINE_HEIGHT = 640, 960, 48
+TARGETS = {"rec": {"int16": 99.95, "bfloat16": 99.5, "int8": 99}, "det": {"int16": 99.5, "bfloat16": 98, "int8": 98}}
 
 
 def tensor(picture):
@@ -37,13 +37,22 @@ def line_tensor(line, width=None):
 
 
 def rendered(renderer, line_count, page_count, line_width=None):
-    """Each model's inputs. Half of the lines that the classifier sees are upside down."""
-    lines = [renderer.line() for _ in range(line_count)]
-    return {
-        RECOGNISER: [line_tensor(line, line_width) for line in lines],
-        DETECTOR: [tensor(renderer.page(PAGE_SIDE)) for _ in range(page_count)],
-        CLASSIFIER: [line_tensor(line.rotate(180 * (renderer.random.random() < 0.5)), 192) for line in lines],
-    }
+    lines = [line_tensor(renderer.line(), line_width) for _ in range(line_count)]
+    return {"rec": lines, "det": [tensor(renderer.page(PAGE_SIDE)) for _ in range(page_count)]}
+
+
+def from_pictures(folder, detector):
+    """The pictures as pages, and the lines that `detector` finds on them in float32."""
+    model, inputs = pdrt.load(detector), {"rec": [], "det": []}
+    for path in sorted(path for path in folder.iterdir() if path.suffix in Image.registered_extensions()):
+        picture = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+        shrunk = np.array(picture.size) * min(1, LARGEST_SIDE / max(picture.size))
+        size = np.maximum(np.rint(shrunk / 32), 1).astype(int) * 32
+        inputs["det"].append(page := tensor(picture.resize(size.tolist(), Image.Resampling.BILINEAR)))
+        (found,) = model(page[None]).values()
+        lines = (picture.crop(box.round().tolist()) for box in boxes(found[0]) * np.tile(picture.size / size, 2))
+        inputs["rec"] += [line_tensor(line) for line in lines if line.width >= line.height]
+    return inputs
 
 
 def characters(probabilities):
@@ -78,9 +87,8 @@ def boxes_matched(got, wanted):
 
 
 MEASURES = {
-    RECOGNISER: ("Characters kept", characters, characters_kept),
-    DETECTOR: ("Boxes matched at IoU 0.9", boxes, boxes_matched),
-    CLASSIFIER: ("Same direction", np.argmax, lambda got, wanted: (int(got == wanted), 1)),
+    "rec": ("Characters kept", characters, characters_kept),
+    "det": ("Boxes matched at IoU 0.9", boxes, boxes_matched),
 }
 
 
@@ -103,9 +111,10 @@ def quantized(name, samples, args):
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path, metavar="DIR", required=True, help=f"holds {', '.join(MEASURES)}")
-    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
-    parser.add_argument("--precisions", nargs="+", choices=["bfloat16", "int8"], default=["bfloat16", "int8"])
+    parser.add_argument("--models", type=Path, metavar="DIR", required=True, help="holds FAMILY_det and FAMILY_rec")
+    parser.add_argument("--families", nargs="+", default=FAMILIES)
+    parser.add_argument("--precisions", nargs="+", choices=TARGETS["rec"], default=list(TARGETS["rec"]))
+    parser.add_argument("--pictures", type=Path, metavar="DIR", help="to judge on, in place of rendered text")
     parser.add_argument("--budget", help="for `pdrt quantize`")
     parser.add_argument("--lines", type=int, default=500)
     parser.add_argument("--pages", type=int, default=30)
@@ -119,19 +128,22 @@ def main():
     args = parse_arguments()
     args.output.mkdir(parents=True, exist_ok=True)
     calibration = rendered(Renderer(args.fonts, [0]), CALIBRATION_LINES, CALIBRATION_PAGES, line_width=320)
-    unseen = rendered(Renderer(args.fonts, [1, args.seed]), args.lines, args.pages)
     rows, goals = [], []
-    for name in args.only:
-        title, decode, compare = MEASURES[name]
-        wanted = answers(args.models / name, "float32", unseen[name], decode)
-        rows.append([name, title])
-        for precision in args.precisions:
-            path = quantized(name, calibration[name], args) if precision == "int8" else args.models / name
-            kept, count = np.sum(list(map(compare, answers(path, precision, unseen[name], decode), wanted)), axis=0)
-            rows[-1].append(f"{kept / count:.2%} ({kept} of {count})")
-            if name in TARGETS:
-                goals.append((f"{title} in {precision}", 100 * kept / count, TARGETS[name][precision]))
-    print(f"\n{report.processor()}; {args.lines} lines and {args.pages} pages, against float32.\n")
+    for family in args.families:
+        if args.pictures:
+            unseen = from_pictures(args.pictures, args.models / f"{family}_det")
+        else:
+            unseen = rendered(Renderer(args.fonts, [1, args.seed]), args.lines, args.pages)
+        for part, (title, decode, compare) in MEASURES.items():
+            name = f"{family}_{part}"
+            wanted = answers(args.models / name, "float32", unseen[part], decode)
+            rows.append([name, title])
+            for precision in args.precisions:
+                path = quantized(name, calibration[part], args) if precision == "int8" else args.models / name
+                kept, count = np.sum(list(map(compare, answers(path, precision, unseen[part], decode), wanted)), axis=0)
+                rows[-1].append(f"{kept / count:.2%} ({kept} of {count})")
+                goals.append((f"{name} in {precision}", 100 * kept / count, TARGETS[part][precision]))
+    print(f"\n{report.processor()}; against float32.\n")
     report.print_table(["Model", "Measure", *args.precisions], rows)
     met = [report.meets(title, share, at_least=target, unit="%") for title, share, target in goals]
     return int(not all(met))

@@ -33,10 +33,15 @@ def comparisons(precision, peers):
     best = [(peer, "float32") for peer in peers]
     if precision == "float32":
         paddles = [(peer, "float32") for peer in peers if peer in PADDLES]
-        return [Comparison("the best peer", best, 1.5), Comparison("Paddle", paddles, 2.4)]
-    alike = [(peer, precision) for peer in peers if precision in ENGINES[peer].precisions]
-    over_float32, over_alike = {"bfloat16": (2.2, 1.3), "int8": (3, 1.2)}[precision]
-    return [Comparison(f"the best {precision}", alike, over_alike), Comparison("the best float32", best, over_float32)]
+        return [Comparison("the best peer", best, 1.7), Comparison("Paddle", paddles, 2.4)]
+    if precision == "int8":
+        alike = [(peer, precision) for peer in peers if precision in ENGINES[peer].precisions]
+        return [Comparison("the best int8", alike, 1.7), Comparison("the best float32", best, 3)]
+    target = {"int16": 1.5, "bfloat16": 1.45}[precision]
+    return [
+        Comparison("OpenVINO's default", [("openvino", "bfloat16")], target),
+        Comparison("the best float32", best, 2.2),
+    ]
 
 
 def reference(workload, args):

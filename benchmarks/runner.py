@@ -34,7 +34,7 @@ class Engine(NamedTuple):
 
 
 ENGINES = {
-    "pdrt": Engine("pdrt", "pdrt", None, ("float32", "bfloat16", "int8")),
+    "pdrt": Engine("pdrt", "pdrt", None, ("float32", "int16", "bfloat16", "int8")),
     "paddle2": Engine("Paddle 2.6", "paddle", "paddle2", ("float32", "bfloat16")),
     "paddle3": Engine("Paddle 3.3", "paddle", "paddle3", ("float32", "bfloat16")),
     "openvino": Engine("OpenVINO", "openvino", "engines", ("float32", "bfloat16", "int8")),

@@ -57,8 +57,7 @@ def _pointwise(*operands: Value, expression: Expression) -> Type:
 
 @op(_pointwise)
 def pointwise(xp: Namespace, *operands: Array, expression: Expression) -> Array:
-    """Runs `expression`, a tuple of instructions `(op, registers, dtype)`, each an elementwise op and its result's
-    dtype.
+    """Runs `expression`, whose instructions `(op, registers, dtype)` are elementwise ops with their results' dtypes.
 
     Registers number the operands, then the results of the instructions. The last instruction gives the result.
     """

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
-from pdrt.graph.dims import Shape, Size, all_known, known
+from pdrt.graph.dims import Shape, Size, all_known
 from pdrt.ops.elementwise import broadcast_shape, widened
 from pdrt.ops.fused import Expression, finish
 from pdrt.ops.layout import IntPads, Pads, check_allocatable, pad, require_padding
@@ -129,7 +129,7 @@ def conv(
     bias: Array | None = None,
     *extras: Array,
     strides: Ints,
-    pads: Pads,
+    pads: IntPads,
     dilations: Ints,
     groups: int,
     epilogue: Expression = (),
@@ -140,8 +140,7 @@ def conv(
     1) // stride + 1 pixels. Each group is a run of adjacent input and output channels.
     """
     sizes = all_known(convolved(x.shape[1:-1], w.shape, strides, pads, dilations))
-    around = tuple((known(before), known(after)) for before, after in pads)
-    padded, w = pad(xp, widened(x), pads=((0, 0), *around, (0, 0))), xp.ascontiguousarray(widened(w))
+    padded, w = pad(xp, widened(x), pads=((0, 0), *pads, (0, 0))), xp.ascontiguousarray(widened(w))
     total = None
     for tap, index in taps(w.shape[:-2], sizes, strides, dilations):
         term = _mix_channels(xp, padded[index], w[tap], groups)
@@ -155,9 +154,6 @@ def transposed_sizes(sizes: Shape, window: Shape, strides: Ints, dilations: Ints
         (size - 1) * stride + dilation * (taps - 1) + 1
         for size, taps, stride, dilation in zip(sizes, window, strides, dilations)
     )
-
-
-spread = transposed_sizes
 
 
 def _conv_transpose(

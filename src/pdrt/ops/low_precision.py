@@ -13,7 +13,7 @@ import numpy as np
 
 from pdrt.graph import Value
 from pdrt.ops.fused import Expression, finish
-from pdrt.ops.layout import Pads
+from pdrt.ops.layout import IntPads
 from pdrt.ops.linear import Ints, conv, matmul
 from pdrt.ops.registry import OPS, Array, Namespace, Type, op
 
@@ -63,7 +63,7 @@ def low_precision_conv(
     bias: Array | None = None,
     *extras: Array,
     strides: Ints,
-    pads: Pads,
+    pads: IntPads,
     dilations: Ints,
     groups: int,
     epilogue: Expression = (),

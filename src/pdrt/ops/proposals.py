@@ -93,8 +93,7 @@ def _distribute(boxes: Value, counts: Value, *, levels: int, **attrs: Any) -> li
 def distribute_proposals(
     xp: Namespace, boxes: Array, counts: Array, *, levels: int, home_level: int, home_size: int, extra: int
 ) -> list[Array]:
-    """Assigns boxes to FPN levels: int32 (boxes, 1) places in the levels joined, then each level's boxes and int32
-    counts.
+    """Assigns boxes to FPN levels: int32 (boxes, 1) places in the levels joined, then each level's boxes and counts.
 
     A box's level is floor(log2(sqrt(area) / home_size + 1e-6) + home_level), clamped to 0 to `levels` - 1, and 0 for
     NaN. `extra` is added to widths and heights. Boxes keep their order within a level.

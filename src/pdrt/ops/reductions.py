@@ -56,8 +56,7 @@ def arg_reduce(xp: Namespace, x: Array, *, kind: str, axis: int) -> Array:
 
 @op(same_type, takes=(FLOAT,))
 def softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
-    """`e / sum(e)` along `axis`, where `e = exp(maximum(x - max(x), -64))`: as in Paddle, a masked logit gives no exact
-    0.
+    """`e / sum(e)` along `axis`, where `e = exp(maximum(x - max(x), -64))`, so as in Paddle none is exactly 0.
 
     A NaN, an inf, or nothing but -inf makes the whole row NaN. float16 is computed in float32.
     """

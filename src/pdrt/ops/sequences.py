@@ -98,8 +98,7 @@ def _window_rows(offsets: Value, *, rows: Size, start: int, count: Size, trained
 
 @op(_window_rows, host=True)
 def window_rows(xp: Namespace, offsets: Array, *, rows: int, start: int, count: int, trained: bool) -> Array:
-    """(rows, count): for each row, its neighbours from `start` rows on. One outside the sequence is the padding row
-    `rows`.
+    """(rows, count): for each row, its neighbours from `start` rows on. One outside the sequence is row `rows`.
 
     If `trained`, padding rows follow `rows`: -start of them for the positions before the sequence, farthest first, then
     one for each position after its end.

@@ -23,7 +23,7 @@ Place = tuple[int, Shape, Shape]
 class Variant(NamedTuple):
     kernel: Kernel
     programs: Size
-    arguments: tuple[Operand | Size, ...]
+    arguments: tuple[Operand | Size | float, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, padding_algorithm, read_image, window_pads
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
-from pdrt.ops.linear import spread
+from pdrt.ops.linear import transposed_sizes
 from pdrt.ops.registry import at_most
 
 
@@ -65,7 +65,7 @@ def _conv_transpose(b: Builder, op: Op) -> dict[str, Value]:
 
     extras = op.sizes("output_padding", default=[]) or [0] * len(window)
     if wanted := op.sizes("output_size", default=[]):
-        full = spread(x.shape[1:-1], w.shape, strides, geometry["dilations"])
+        full = transposed_sizes(x.shape[1:-1], w.shape, strides, geometry["dilations"])
         extras = [size - whole + sum(pair) for size, whole, pair in zip(wanted, full, pads)]
     if len(wanted or extras) != len(window):
         raise InputError(f"its output size or padding does not fit {len(window)} axes")

@@ -14,7 +14,7 @@ from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
-from pdrt.ops.linear import convolved, spread
+from pdrt.ops.linear import convolved, transposed_sizes
 
 
 def _rearranged(b: Builder, x: Value, split: Shape, order: Sequence[int], shape: Shape) -> Value:
@@ -100,7 +100,7 @@ def _fold(b: Builder, op: Op) -> dict[str, Value]:
     images, channels = x.shape[0], x.shape[1] // taps
     index = b.iota(count=taps, dtype=np.dtype(np.int64))
     identity = b.equal(b.reshape(index, shape=(*window, 1, 1)), b.reshape(index, shape=(taps, 1)))
-    full = spread(cells, window, sliding["strides"], sliding["dilations"])
+    full = transposed_sizes(cells, window, sliding["strides"], sliding["dilations"])
     sliding["pads"] = [
         (before, whole - before - size) for (before, _), whole, size in zip(sliding["pads"], full, sizes)
     ]

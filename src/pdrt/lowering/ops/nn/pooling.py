@@ -12,7 +12,7 @@ from pdrt.lowering.ops.nn.images import in_layout, read_image, window_pads
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.layout import Pads
-from pdrt.ops.linear import spread
+from pdrt.ops.linear import transposed_sizes
 from pdrt.ops.registry import at_most
 
 
@@ -109,7 +109,7 @@ def _unpool(b: Builder, op: Op) -> Value:
     pads = op.integers("paddings", "padding", default=[0] * len(window))
     sizes = op.sizes("output_size", default=[])
     if not sizes or sizes[0] == 0:
-        full = spread(x.shape[2:], tuple(window), tuple(op.integers("strides")), (1,) * len(window))
+        full = transposed_sizes(x.shape[2:], tuple(window), tuple(op.integers("strides")), (1,) * len(window))
         sizes = [size - 2 * pad for size, pad in zip(full, pads)]
     planes = (math.prod(x.shape[:2]), math.prod(x.shape[2:]))
     places = b.reshape(op.input("Indices"), shape=planes)

@@ -4,6 +4,7 @@ from typing import Any
 
 from pdrt.compiled.size_functions import cropped_size
 from pdrt.graph import Value, dims
+from pdrt.graph.dims import Size
 from pdrt.lowering.attributes import check_count
 from pdrt.lowering.formulas import held_as
 from pdrt.lowering.helpers import has_channels_last, pairs
@@ -18,7 +19,11 @@ _MODES = {"constant": "constant", "reflect": "reflect", "edge": "edge", "replica
 
 def _padded(b: Builder, x: Value, pads: Pads, fill: Any, mode: str = "constant") -> Value:
     """Negative padding crops."""
-    grown = tuple(tuple(side if b.guess(at_most(0, side)) else dims.maximum(side, 0) for side in pair) for pair in pads)
+
+    def growth(side: Size) -> Size:
+        return side if b.guess(at_most(0, side)) else dims.maximum(side, 0)
+
+    grown = [(growth(before), growth(after)) for before, after in pads]
     if not any(side != 0 for pair in grown for side in pair):
         y = x
     elif isinstance(fill, Value):
