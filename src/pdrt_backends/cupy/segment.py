@@ -55,7 +55,7 @@ class GpuSegment:
     def _places(self, operands: list[Operand]) -> tuple[tuple[Size, Shape, Shape], ...]:
         return tuple((self._offset(each), each.shape, each.strides) for each in operands)
 
-    def _argument(self, argument: Operand | Size) -> Size:
+    def _argument(self, argument: Operand | Size | float) -> Size | float:
         if not isinstance(argument, Operand):
             return argument
         start = argument.buffer.array.data.ptr if isinstance(argument.buffer, Weights) else 0
@@ -103,5 +103,5 @@ class GpuSegment:
                 launch.run_plainly(self._cupy, arena)
 
 
-def _in_arena(argument: Operand | Size) -> bool:
+def _in_arena(argument: Operand | Size | float) -> bool:
     return isinstance(argument, Operand) and not isinstance(argument.buffer, Weights)
