@@ -11,15 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdrt.graph import Node, Value
+from pdrt.graph import Graph, Node, Value
 from pdrt.graph.dims import is_static, known
 from pdrt.ops.layers import Layer
-from pdrt.passes.core.rewriting import TOO_COSTLY, Rewriter, Rules, Skip
+from pdrt.passes.core.rewriting import TOO_COSTLY, Rewriter, Rewritten, Rules, Skip
 
 _MOST_CONVOLUTIONS = 64
 _TOO_MANY_PHASES = Skip("its strides would make too many convolutions")
 
-expand_conv_transpose = Rules()
+_expansion, _reordering = Rules(), Rules()
+
+
+def expand_conv_transpose(graph: Graph) -> bool:
+    return _expansion(graph) and (_reordering(graph) or True)
 
 
 class _Phase(NamedTuple):
@@ -45,7 +49,7 @@ def _axis(window: int, stride: int, dilation: int, before: int, after: int) -> _
     return _Axis(phases, before - skipped * stride)
 
 
-@expand_conv_transpose.on("conv_transpose")
+@_expansion.on("conv_transpose")
 def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | Skip:
     """Compute every phase, then interleave them."""
     layer = Layer(node)
@@ -111,3 +115,23 @@ def _interleaved(g: Rewriter, y: Value, strides: Sequence[int], groups: int) -> 
     cell_then_phase = (axis for index in range(1, rank + 1) for axis in (index, rank + 1 + index))
     y = g.permute(y, (0, *cell_then_phase, rank + 1, 2 * rank + 2))
     return g.reshape(y, shape=(batch, *(count * stride for count, stride in zip(cells, strides)), channels))
+
+
+@_reordering.on("conv")
+def mix_channels_before_interleaving(g: Rewriter, node: Node) -> Rewritten:
+    """A pointwise layer commutes with moving pixels, so the narrower tensor is moved, and the layers stay in cache."""
+    layer = Layer(node)
+    reshape = g.private(layer.x, "reshape")
+    transpose = reshape and g.private(reshape.operands[0], "transpose")
+    if not transpose or not layer.is_pointwise:
+        return None
+    (cells,), order = transpose.operands, transpose.attrs["order"]
+    if order[-1] != cells.rank - 1 or cells.shape[-1] != layer.depth:
+        return Skip("the channels move too")
+    if layer.weights.constant is None or known(layer.outputs) > known(layer.depth):
+        return Skip("its weights are not constant, or it adds channels")
+    if any(math.prod(extra.shape[:-1]) != 1 for extra in layer.extras):
+        return Skip("its epilogue varies over the image")
+    pixels = g.reshape(cells, shape=(*[1] * (layer.x.rank - 2), math.prod(cells.shape[:-1]), layer.depth))
+    mixed = g.reshape(g.again(node, pixels, *node.inputs[1:]), shape=(*cells.shape[:-1], layer.outputs))
+    return g.reshape(g.permute(mixed, order), shape=layer.result.shape)

@@ -4,6 +4,7 @@ Each row of A and each column of B is scaled to a fixed Euclidean length. By Cau
 pass 2**31, so sums are exact. A row's scale depends on that row alone, so answers do not depend on the batch.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -27,8 +28,10 @@ _ROW_LENGTH = 32700
 _MOST_TERMS, _MOST_TAPS = 1 << 16, 49
 _TINY, _HUGE = 1e-30, 1e38
 """Outside these, a sum of squares may have underflowed or overflowed."""
-_MOST_HELD = 12
-"""Vectors of a row that stay in registers between the two passes."""
+_SIDE_BY_SIDE = 4
+"""Vectors in one trip of a loop, each with its own sum."""
+_ROWS_AT_ONCE = 8
+"""Finding a step is a long chain, so several rows find theirs before any is quantised."""
 
 
 def cycles(target: Target, taps: int, depth: int, columns: int) -> float:
@@ -77,59 +80,64 @@ def _quantize_columns(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class _Row:
     """The elements that one sum takes: `depth` of them at each tap."""
 
-    def __init__(self, k: Emitter, depth: int, taps: int) -> None:
-        self.k, self.depth, self.taps = k, depth, taps
-        self.starts = k.stack("ptr", taps)
+    def __init__(self, starts: Pointer, depth: int, taps: int) -> None:
+        self.k, self.starts, self.depth, self.taps = starts.k, starts, depth, taps
 
     def pieces(self, shift: Int, carry: list[Reg] | None = None) -> Iterator[tuple[Reg, Int, Count]]:
         """Each vector, with its position in the row and its number of lanes."""
-        for tap in self.k.loop(0, self.taps, carry=carry):
-            source = Pointer(self.starts[tap], "float") + shift
-            for offset, count in self.k.vectors(self.depth, carry):
-                yield source.load(offset, count), tap * self.depth + offset, count
-
-    def unrolled(self, sources: list[Pointer], shift: Int) -> list[tuple[Reg, Int, Count]]:
-        return [
-            (source.load(shift + offset, self.depth - offset), tap * self.depth + offset, self.depth - offset)
-            for tap, source in enumerate(sources)
-            for offset in range(0, self.depth, self.k.lanes)
-        ]
+        k, stride = self.k, _SIDE_BY_SIDE * self.k.lanes
+        whole = self.depth // stride * stride
+        for tap in k.loop(0, self.taps, carry=carry):
+            source, before = Pointer(self.starts[tap], "float") + shift, tap * self.depth
+            for start in k.loop(0, whole, stride, carry):
+                for offset in range(0, stride, k.lanes):
+                    yield (source + start).load(offset), before + start + offset, None
+            for offset in range(whole, self.depth, k.lanes):
+                yield source.load(offset, self.depth - offset), before + offset, self.depth - offset
 
 
 def quantize_rows(k: Emitter, work: Work, x: Rows, out: Rows, groups: int, depth: int, window: Im2col | None) -> None:
     """A row becomes each group's levels, in whole words, and then each group's step. With a window it is im2col's."""
     taps = math.prod(window.taps) if window else 1
-    row, words = _Row(k, depth, taps), -(-taps * depth // 2)
-    is_short = taps * math.ceil(depth / k.lanes) <= _MOST_HELD
-    for index, at in k.grid(work.start, work.stop, (UNBOUNDED, *(window.output_sizes if window else ()))):
-        sources = window.pixels(x, at) if window else [x[index]]
-        for tap, source in enumerate(sources):
-            row.starts[tap] = source.address
-        for group in k.loop(0, groups):
-            shift, levels = group * depth, (out[index] + group * words).as_("i16")
-            held = row.unrolled(sources, shift) if is_short else None
-            squares = [k.constant(0)]
-            for value, _, _ in held or row.pieces(shift, squares):
-                squares[0] = k.fma(value, value, squares[0])
-            step = _step(row, shift, k.lane(k.across(squares[0], operator.add)))
-            out[index][groups * words + group], factor = step, k.splat(1 / step)
-            if taps * depth % 2:
-                levels[taps * depth] = 0
-            for value, position, count in held or row.pieces(shift):
-                levels.store(_level(value, factor), position, count)
-            with k.when(step.equals(math.inf)):  # Only its infinities count, and only by their signs.
-                for value, position, count in row.pieces(shift):
-                    signs = k.select(absolute(value).equals(math.inf), k.clamp(value, -1, 1), 0)
-                    levels.store(_level(signs, 1), position, count)
+    words, pointers = -(-taps * depth // 2), k.stack("ptr", _ROWS_AT_ONCE * taps)
+    for first in k.loop(work.start, work.stop, _ROWS_AT_ONCE):
+        stop = k.smaller(first + _ROWS_AT_ONCE, work.stop)
+        for index, at in k.grid(first, stop, (UNBOUNDED, *(window.output_sizes if window else ()))):
+            row = _Row(pointers + (index - first) * taps, depth, taps)
+            for tap, source in enumerate(window.pixels(x, at) if window else [x[index]]):
+                row.starts[tap] = source.address
+            for group in k.loop(0, groups):
+                out[index][groups * words + group] = _step(row, group * depth)
+        for index in k.loop(first, stop):
+            row = _Row(pointers + (index - first) * taps, depth, taps)
+            for group in k.loop(0, groups):
+                levels = (out[index] + group * words).as_("i16")
+                _store_levels(row, group * depth, out[index][groups * words + group], levels)
+
+
+def _store_levels(row: _Row, shift: Int, step: Reg, levels: Pointer) -> None:
+    k, factor = row.k, row.k.splat(1 / step)
+    if row.taps * row.depth % 2:
+        levels[row.taps * row.depth] = 0
+    for value, position, count in row.pieces(shift):
+        levels.store(_level(value, factor), position, count)
+    with k.when(step.equals(math.inf)):  # Only its infinities count, and only by their signs.
+        for value, position, count in row.pieces(shift):
+            signs = k.select(absolute(value).equals(math.inf), k.clamp(value, -1, 1), 0)
+            levels.store(_level(signs, 1), position, count)
 
 
 def _level(value: Reg, factor: Reg | int) -> Reg:
     return value.k.fma(value, factor, ROUNDER).convert("bitcast", "i32").convert("trunc", "i16")
 
 
-def _step(row: _Row, shift: Int, squares: Reg) -> Reg:
+def _step(row: _Row, shift: Int) -> Reg:
     """NaN or infinite if the row is."""
     k = row.k
+    sums = [k.constant(0)] * min(_SIDE_BY_SIDE, math.ceil(row.depth / k.lanes))
+    for index, (value, _, _) in enumerate(row.pieces(shift, sums)):
+        sums[index % len(sums)] = k.fma(value, value, sums[index % len(sums)])
+    squares = k.lane(k.across(functools.reduce(operator.add, sums), operator.add))
     step = [k.call("float", "llvm.sqrt", squares) * (1 / _ROW_LENGTH)]
     with k.when((squares < _TINY) | (squares > _HUGE), step):
         peaks = [k.constant(_TINY)]
