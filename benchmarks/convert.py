@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import numpy as np
-from runner import HERE, NO_TELEMETRY, EngineFailedError, tool
+from runner import HERE, NO_TELEMETRY, PEERS, EngineFailedError, tool
 
 from pdrt.files.locate import find_program
 
@@ -17,11 +17,13 @@ MADE_UP_SAMPLES = 8
 def files_for(engine, precision, workload, samples_folder):
     """The (program, params) that `engine` needs at `precision`. The peers' conversions are kept in build/."""
     program, params = workload.files()
+    if workload.onnx and engine in ("openvino", "onnxruntime"):
+        program, params = next((PEERS / "engines").glob(f"lib/*/site-packages/{workload.onnx}")), None
     if engine != "onnxruntime" and precision != "int8":
         return program, params
     folder = CACHE / f"{workload.name}-{_digest(program, params)}"
     folder.mkdir(parents=True, exist_ok=True)
-    if engine == "onnxruntime":
+    if engine == "onnxruntime" and not workload.onnx:
         program = _to_onnx(program, params, folder / "float32.onnx")
     if precision == "int8":
         samples = _samples(workload, samples_folder, folder)

@@ -13,6 +13,7 @@ import runner
 from runner import ENGINES, EngineFailedError, Runner
 
 FLOAT32_TOLERANCE = 2e-3
+WORST = {"float32": 1.25, "int16": 1.1, "bfloat16": 1.05, "int8": 1.1}
 PADDLES = ["paddle2", "paddle3"]
 
 
@@ -40,12 +41,18 @@ def comparisons(precision, peers):
     target = {"int16": 1.5, "bfloat16": 1.45}[precision]
     return [
         Comparison("OpenVINO's default", [("openvino", "bfloat16")], target),
-        Comparison("the best float32", best, 2.2),
+        Comparison("our float32", [("pdrt", "float32")], 1.3),
     ]
 
 
 def reference(workload, args):
-    """Paddle's answer with oneDNN off, from the first release that can give one."""
+    """Paddle's answer with oneDNN off, from the first release that can give one; or a ready conversion's."""
+    if (
+        workload.onnx
+    ):  # On a page, Paddle's own PP-OCRv6 tiny detector strays past the tolerance from the other engines.
+        files = convert.files_for("onnxruntime", "float32", workload, None)
+        with Runner("onnxruntime", workload, args, files=files) as peer:
+            return peer.call("answer", workload.feed())
     for engine in PADDLES:
         with contextlib.suppress(EngineFailedError), Runner(engine, workload, args, onednn=False) as paddle:
             return paddle.call("answer", workload.feed())
@@ -124,11 +131,10 @@ def main():
         args.chart.write_text(report.chart(f"pdrt's speed-up: {setting}", series, ratios), encoding="utf-8")
 
     met = [all(results[ours].milliseconds for results in rows.values())]
-    if args.avx2:  # then the one target is to stay ahead
+    if args.avx2 and args.precision == "float32":  # then the one target is to stay ahead
         return int(not all([*met, report.meets(series[0], means[0] or 0, at_least=1)]))
     met += [report.meets(name, mean, at_least=each.target) for name, mean, each in zip(series, means, wanted) if mean]
-    if args.precision == "float32":
-        met.append(report.meets("On the worst workload", min(columns[0], default=0), at_least=1))
+    met.append(report.meets("On the worst workload", min(columns[0], default=0), at_least=WORST[args.precision]))
     return int(not all(met))
 
 

@@ -15,6 +15,7 @@ class Workload:
     path: Path
     inputs: dict
     score_column: int | None = None
+    onnx: str | None = None
 
     def __str__(self):
         return f"{self.name} {'x'.join(map(str, next(iter(self.feed().values())).shape))}"

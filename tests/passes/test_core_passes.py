@@ -141,6 +141,21 @@ def test_a_transposed_convolution_becomes_an_ordinary_one(seed):
     assert "conv_transpose" not in rewritten(build, [("n", *"hw"[:rank], 8)])
 
 
+@pytest.mark.parametrize(("outputs", "residual", "moved"), [(1, False, True), (16, False, False), (8, True, False)])
+def test_a_pointwise_layer_goes_before_the_interleaving_of_phases(outputs, residual, moved):
+    def upsampled(b, x):
+        return b.conv_transpose(
+            x, weights(b, 2, 2, 8, 8), strides=(2, 2), dilations=(1, 1), pads=[(0, 0)] * 2, groups=1
+        )
+
+    def build(b, x):
+        y = b.sigmoid(conv(b, b.tanh(upsampled(b, x)), (1, 1), outputs))
+        return b.add(y, upsampled(b, b.abs(x))) if residual else y
+
+    ops = [op for op in rewritten(build, [("n", "h", "w", 8)]) if op in ("conv", "transpose")]
+    assert (ops[:2] == ["conv", "conv"]) == moved
+
+
 def test_a_mean_is_taken_before_an_expanding_layer():
     def build(b, x):
         y = conv(b, x, (1, 1), 32)
