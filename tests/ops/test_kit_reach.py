@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import itertools
 import pkgutil
 from unittest import mock
 
@@ -32,9 +33,9 @@ def cpu_kernel_generators():
 def test_the_blocks_reach_every_cpu_kernel(tmp_path):
     ran = set()
     with mock.patch.object(Launch, "add", autospec=True, side_effect=Launch.add) as add:
-        for number, case in enumerate(BLOCKS):
+        for number, (case, precision) in enumerate(itertools.product(BLOCKS, ("float32", "int16"))):
             (folder := tmp_path / str(number)).mkdir()
-            engine, profile = pdrt.load(case.save(folder)).engine.profiled()
+            engine, profile = pdrt.load(case.save(folder), precision=precision).engine.profiled()
             if engine.backend.compiler is None:
                 pytest.skip("compiled kernels are off")
             engine.run([tensor.array for tensor in case.runs[0].inputs])
@@ -42,6 +43,8 @@ def test_the_blocks_reach_every_cpu_kernel(tmp_path):
     wanted = cpu_kernel_generators() | {"gemm_paired"}
     if not engine.backend.target.has_spare_adders:
         wanted -= {"balance", "gemm_paired"}
+    if not engine.backend.target.is_x86:
+        wanted -= {"quantize_rows"}
     assert "depthwise" in wanted and wanted - ran == set()
 
     # A profile gives these variants one name.
