@@ -13,21 +13,24 @@ _PER_WORD = {"bfloat16": 2, "int8": 4}
 """A dot instruction takes the elements of one 32-bit word."""
 _FEWEST_WORDS = 8
 """A shorter sum spends its time on storing results, and gains nothing."""
+_FEWEST_PRODUCTS = 1 << 17
+"""A smaller layer, such as a squeeze-excite gate, would lose accuracy for next to no time."""
 _CONVERSION_CYCLES = 1800
 """For the further step that converts the input."""
 _LONGEST_INTEGER_SUM = 2**31 // (255 * 128)
 
 
 def cycles(target: Target, layer: Layer, precision: str) -> float:
+    is_large = typical(layer.products) >= _FEWEST_PRODUCTS
     if precision in ("float32", "int16"):
-        may_round = precision == "int16"
+        may_round = precision == "int16" and is_large
         time = winograd.cycles(target, layer, winograd.best_tile_size(target, layer, may_round), may_round)
         return time + _CONVERSION_CYCLES * may_round
     if precision not in _SPEED or not _has_kernel(layer, precision):
         return math.inf
     is_long = typical(layer.terms) >= _FEWEST_WORDS * _PER_WORD[precision]
     is_shallow = layer.window and typical(layer.depth) < dense.FEW_CHANNELS
-    speed = _SPEED[precision] if is_long and not is_shallow else 1
+    speed = _SPEED[precision] if is_large and is_long and not is_shallow else 1
     return winograd.cycles(target, layer, tile_size=0, may_round=False) / speed + _CONVERSION_CYCLES
 
 
