@@ -20,7 +20,10 @@ from model_files import Legacy, loop_legacy
 
 import pdrt
 import pdrt.testing
+from pdrt.formats import load_program_from_memory
 from pdrt.inference import Config, create_predictor
+from pdrt.lowering import lower
+from pdrt.testing import cases
 from pdrt_backends.numpy.native import loader
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -190,3 +193,14 @@ def test_importing_and_running_change_nothing_in_the_process_and_print_nothing()
         assert state() == before
     """
     assert output_of([sys.executable, "-c", textwrap.dedent(source), DIGITS]) == ""
+
+
+@pytest.mark.parametrize("family", ["fluid_control", "control", "reductions"])
+def test_lowering_leaves_no_graph_for_the_cycle_collector(family):
+    programs = [load_program_from_memory(case.program, case.params) for case in cases(family)]
+    gc.disable()
+    try:
+        graphs = [weakref.ref(node) for program in programs for node in lower(program).graph.nodes]
+        assert graphs and [node() for node in graphs if node()] == []
+    finally:
+        gc.enable()

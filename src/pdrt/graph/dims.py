@@ -276,27 +276,30 @@ def all_known(sizes: Iterable[Size]) -> tuple[int, ...]:
 
 def substitute(size: Sized, lookup: Callable[[Symbol], Size]) -> Sized:
     """`size` with every symbol replaced."""
-    results: dict[Call, Size] = {}
+    return _Substitution(lookup).of_size(size)
 
-    def of_atom(atom: Atom) -> Size:
-        if isinstance(atom, Symbol):
-            return lookup(atom)
-        if atom not in results:
-            arguments = [of_size(argument) for argument in atom.arguments]
-            divides = atom.function is quotient and not is_static(arguments)
-            results[atom] = arguments[0] // arguments[1] if divides else apply(atom.function, *arguments)
-        return results[atom]
 
-    def of_size(size: Any) -> Any:
+class _Substitution:
+    def __init__(self, lookup: Callable[[Symbol], Size]) -> None:
+        self._lookup, self._results = lookup, dict[Call, Size]()
+
+    def of_size(self, size: Any) -> Any:
         if isinstance(size, tuple):
-            return tuple(map(of_size, size))
+            return tuple(map(self.of_size, size))
         if not isinstance(size, Dim):
             return size
         if atom := size.atom:
-            return of_atom(atom)
-        return sum(math.prod(map(of_atom, term), start=factor) for term, factor in size.terms.items())
+            return self._of_atom(atom)
+        return sum(math.prod(map(self._of_atom, term), start=factor) for term, factor in size.terms.items())
 
-    return of_size(size)
+    def _of_atom(self, atom: Atom) -> Size:
+        if isinstance(atom, Symbol):
+            return self._lookup(atom)
+        if atom not in self._results:
+            arguments = [self.of_size(argument) for argument in atom.arguments]
+            divides = atom.function is quotient and not is_static(arguments)
+            self._results[atom] = arguments[0] // arguments[1] if divides else apply(atom.function, *arguments)
+        return self._results[atom]
 
 
 def declared(size: Size) -> int | None:

@@ -9,7 +9,7 @@ PLACE_PASS = "place_pass"
 FUSE_PASS = "fuse_elementwise_pass"
 LOW_PRECISION_PASS = "low_precision_pass"
 """For a backend with a `cost` to add, before FUSE_PASS."""
-ATTENTION_PASS = "fuse_attention_pass"
+ATTENTION_PASS = "fuse_gpu_attention_pass"
 """For a backend whose compiler accepts `attention` to add, after FUSE_PASS."""
 
 DEFAULT_PASSES = (

@@ -64,22 +64,22 @@ def _conditional_block(b: Builder, op: Op) -> None:
 
 @lowers("select_input", "select_input(Mask, *X)")
 def _select_input(b: Builder, op: Op) -> None:
-    context, result, candidates = op.context, op.declared_outputs["Out"][0], op.declared_inputs["X"]
-    mask, choices = b.scalar(op.input("Mask"), np.int64), [context.held(candidate) for candidate in candidates]
+    mask = b.scalar(op.input("Mask"), np.int64)
+    choices = [op.context.held(candidate) for candidate in op.declared_inputs["X"]]
+    op.context.variables.pop(op.declared_outputs["Out"][0].variable, None)
+    _choose(op, mask, choices, -1, len(choices) + 1)
 
-    def choose(low: int, high: int) -> None:
-        """The mask is at least `low` and below `high`, where the two ends stand for everything out of range."""
-        middle = (low + high) // 2
-        if middle > low:
-            halves = [lambda: choose(low, middle), lambda: choose(middle, high)]
-            branch(op, b.less(mask, middle), halves, [result.variable])
-        elif low not in range(len(candidates)):
-            b.fail(f"its mask picks none of its {len(candidates)} inputs")
-        elif held := choices[low]:  # Otherwise its block was pruned, or did not run.
-            context.write(result, held)
 
-    context.variables.pop(result.variable, None)
-    choose(-1, len(candidates) + 1)
+def _choose(op: Op, mask: Value, choices: list[Binding | None], low: int, high: int) -> None:
+    """The mask is at least `low` and below `high`, where the two ends stand for everything out of range."""
+    b, result, middle = op.context.builder, op.declared_outputs["Out"][0], (low + high) // 2
+    if middle > low:
+        halves = [functools.partial(_choose, op, mask, choices, *ends) for ends in ((low, middle), (middle, high))]
+        branch(op, b.less(mask, middle), halves, [result.variable])
+    elif low not in range(len(choices)):
+        b.fail(f"its mask picks none of its {len(choices)} inputs")
+    elif held := choices[low]:  # Otherwise its block was pruned, or did not run.
+        op.context.write(result, held)
 
 
 @lowers("select_output", "select_output(Mask, X) -> *Out")

@@ -10,7 +10,9 @@ def unify_sizes(graph: Graph) -> bool:
     inputs, spelling = set(graph.inputs), dict[Size, Size]()
 
     def chosen(size: Size) -> Size:
-        return chosen(spelling[size]) if size in spelling else size
+        while size in spelling:
+            size = spelling[size]
+        return size
 
     for node in graph.nodes:
         test = getattr(node.attrs["holds"], "atom", None) if node.op == "check" else None

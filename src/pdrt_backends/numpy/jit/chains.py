@@ -118,12 +118,6 @@ def _groups(launches: Sequence[Launch]) -> Iterator[list[Launch]]:
     readers = Counter(buffer for launch in launches for buffer in launch.buffers(writes=False))
     local_reads = {each.buffer for launch in launches for each in launch.accesses if each.local and not each.writes}
 
-    def with_awaited(launch: Launch) -> Iterator[Launch]:
-        awaited = [waiting.pop(buffer) for buffer in launch.buffers(writes=False) if buffer in waiting]
-        for earlier in awaited:
-            yield from with_awaited(earlier)
-        yield launch
-
     for launch in launches:
         result, *others = launch.buffers(writes=True)
         is_temporary = not others and result.value is None
@@ -133,4 +127,10 @@ def _groups(launches: Sequence[Launch]) -> Iterator[list[Launch]]:
         if is_temporary and has_one_local_reader and expands and result not in waiting:
             waiting[result] = launch
         else:
-            yield list(with_awaited(launch))
+            yield list(_with_awaited(launch, waiting))
+
+
+def _with_awaited(launch: Launch, waiting: dict[Buffer, Launch]) -> Iterator[Launch]:
+    for earlier in [waiting.pop(buffer) for buffer in launch.buffers(writes=False) if buffer in waiting]:
+        yield from _with_awaited(earlier, waiting)
+    yield launch

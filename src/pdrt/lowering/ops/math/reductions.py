@@ -189,10 +189,12 @@ def _cosine_similarity(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("arg_max", "argmax(X, axis)", "arg_min", "argmin(X, axis)")
 def _arg_extreme(b: Builder, op: Op) -> Value:
+    kind = "max" if op.name in ("arg_max", "argmax") else "min"
+
     def reducer(x: Value, axes: Axes) -> Value:
         if len(axes) == 1:
-            return b.arg_reduce(x, kind="max" if op.name in ("arg_max", "argmax") else "min", axis=axes[0])
-        return b.reshape(reducer(_flat(b, x), (0,)), shape=(1,) * x.rank)
+            return b.arg_reduce(x, kind=kind, axis=axes[0])
+        return b.reshape(b.arg_reduce(_flat(b, x), kind=kind, axis=0), shape=(1,) * x.rank)
 
     dtype = op.dtype(default=np.int64)
     if dtype.kind not in "iu":
