@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pdrt.graph.dims import Call, Dim, Symbol, is_static
+
+_INTERPRETED_USES = 4
+_OPERATORS: dict[Callable[..., Any], str] = {operator.add: " + ", operator.mul: " * "}
 
 
 def tuple_of(*items: Any) -> tuple[Any, ...]:
@@ -25,22 +29,44 @@ class SizeProgram(NamedTuple):
     """For each call: the index of its function, how many arguments it has, and their registers."""
 
     def evaluator(self) -> Callable[..., Any]:
-        words, calls, at = self.calls.tolist(), [], 0
+        return _Evaluator(self)
+
+    def each_call(self) -> Iterator[tuple[int, list[int]]]:
+        words, at = self.calls.tolist(), 0
         while at < len(words):
             function, count = words[at : at + 2]
-            registers = words[at + 2 : (at := at + 2 + count)]
-            # With one index, itemgetter would give an item and not a sequence.
-            indices = registers if count > 1 else [slice(sum(registers), sum(registers) + count)]
-            calls.append((self.functions[function], operator.itemgetter(*indices)))
-        return functools.partial(_evaluate, self.constants, calls)
+            yield function, words[at + 2 : (at := at + 2 + count)]
 
 
-def _evaluate(constants: tuple[Any, ...], calls: list[tuple[Any, Any]], *values: Any) -> Any:
-    registers = [*values, *constants]
-    append = registers.append
-    for function, arguments in calls:
-        append(function(*arguments(registers)))
-    return registers[-1]
+class _Evaluator:
+    """It interprets at first, since a start must be quick. Bytecode is twice as fast, but costs ten shapes to make."""
+
+    def __init__(self, program: SizeProgram) -> None:
+        self._program, self._uses = program, itertools.count(1)
+        self._compiled: Callable[..., Any] | None = None
+
+    def __call__(self, *values: Any) -> Any:
+        constants, functions, _ = program = self._program
+        if next(self._uses) == _INTERPRETED_USES:
+            self._compiled = _as_bytecode(program, len(values))
+        if self._compiled:
+            return self._compiled(*values)
+        registers = [*values, *constants]
+        for function, arguments in program.each_call():
+            registers.append(functions[function](*map(registers.__getitem__, arguments)))
+        return registers[-1]
+
+
+def _as_bytecode(program: SizeProgram, symbols: int) -> Callable[..., Any]:
+    """Only numbers enter the source: constants and functions are its globals."""
+    names = {f"r{index}": constant for index, constant in enumerate(program.constants, symbols)}
+    names |= {f"f{index}": function for index, function in enumerate(program.functions)}
+    lines = [f"def sizes({', '.join(f'r{index}' for index in range(symbols))}):"]
+    for result, (function, arguments) in enumerate(program.each_call(), symbols + len(program.constants)):
+        operands, sign = [f"r{index}" for index in arguments], _OPERATORS.get(program.functions[function])
+        lines.append(f" r{result} = " + (sign.join(operands) if sign else f"f{function}({', '.join(operands)})"))
+    exec("\n".join([*lines, f" return r{result}"]), names)
+    return names.pop("sizes")
 
 
 def size_program(items: Sequence[Any], symbols: Sequence[Symbol]) -> SizeProgram:
