@@ -1,5 +1,6 @@
 """Time from a new process to the first answers of PP-OCRv6 small detection and recognition, and its peak memory."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -52,6 +53,7 @@ def main():
     parser = runner.parser(__doc__)
     parser.add_argument("--page", action="store_true", help="960x736 and six lines, in place of 640x640 and one")
     args = parser.parse_args()
+    compileall.compile_dir(runner.HERE.parent / "src", quiet=1)  # as pip has done for the peer
     engines = {"pdrt, empty cache": "pdrt", "pdrt, warm cache": "pdrt", "ONNX Runtime": "onnxruntime"}
     rounds = []
     for _ in range(args.rounds):
