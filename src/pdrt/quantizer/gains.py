@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from pdrt import analysis, plugins
 from pdrt.compiled.assumptions import Assumptions, InputForm
 from pdrt.formats import Program
@@ -14,7 +12,7 @@ from pdrt.model import LoDTensor
 from pdrt.ops.layers import LOW_PRECISION_LAYERS, Layer
 from pdrt.plugins.pass_names import DEFAULT_PASSES, FUSE_PASS
 from pdrt.quantizer.layers import PaddleLayer
-from pdrt.quantizer.samples import Feed
+from pdrt.quantizer.samples import Feed, array_of
 
 _LEAST_GAIN = 0.2
 """Of a layer's time. Less is within the cost model's error, and not worth any of the budget."""
@@ -29,7 +27,7 @@ class Estimate(NamedTuple):
 def estimate(program: Program, layers: Sequence[PaddleLayer], feeds: Sequence[Feed]) -> dict[PaddleLayer, Estimate]:
     """On a sample of middling size. A layer that the passes merge or move is left out: rounding would prevent that."""
     backend = plugins.installed().open_backend(plugins.Options(precision="int8"))
-    by_size = sorted(feeds, key=lambda feed: sum(_array(given).size for given in feed.values()))
+    by_size = sorted(feeds, key=lambda feed: sum(array_of(given).size for given in feed.values()))
     graph = _optimised(program, by_size[len(feeds) // 2])
     readers, estimates = graph.readers(), dict[PaddleLayer, Estimate]()
     candidates = {Origin.of(layer.node): layer for layer in layers}
@@ -46,18 +44,14 @@ def estimate(program: Program, layers: Sequence[PaddleLayer], feeds: Sequence[Fe
     return estimates
 
 
-def _array(given: np.ndarray | LoDTensor) -> np.ndarray:
-    return given.data if isinstance(given, LoDTensor) else given
-
-
 def _optimised(program: Program, feed: Feed) -> Graph:
     """The core graph as the precision pass meets it, with the sizes of `feed` as the typical ones."""
     given = [feed[name] for name in program.input_names]
     forms = tuple(
-        InputForm(declared.dtype, _array(each).ndim, len(each.lod) if isinstance(each, LoDTensor) else 0)
+        InputForm(declared.dtype, array_of(each).ndim, len(each.lod) if isinstance(each, LoDTensor) else 0)
         for declared, each in zip(program.graph.inputs, given)
     )
-    shapes = tuple(_array(each).shape for each in given)
+    shapes = tuple(array_of(each).shape for each in given)
     passes = analysis.predictor_pipeline(list(DEFAULT_PASSES[: DEFAULT_PASSES.index(FUSE_PASS)]))
     argument = analysis.Argument(program=program, passes=passes, assumptions=Assumptions(forms, examples=(shapes,)))
     analysis.Analyzer().run(argument)

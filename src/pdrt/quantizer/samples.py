@@ -18,6 +18,10 @@ Feed = Mapping[str, Any]
 """One run's inputs, as `Model.run` takes them."""
 
 
+def array_of(given: np.ndarray | LoDTensor) -> np.ndarray:
+    return given.data if isinstance(given, LoDTensor) else given
+
+
 def split_batch(program: Program, feed: Feed, size: int = 1) -> list[Feed]:
     """Samples joined along axis 0, as runs of `size` or of the batch that the model declares.
 
@@ -52,4 +56,4 @@ class Probe:
         )
 
     def __call__(self, feed: Feed) -> Sequence[np.ndarray]:
-        return [each.data if isinstance(each, LoDTensor) else each for each in self._model.run(feed).values()]
+        return list(map(array_of, self._model.run(feed).values()))

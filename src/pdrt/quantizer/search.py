@@ -12,14 +12,13 @@ import numpy as np
 from pdrt.errors import ConfigError, InputError
 from pdrt.formats import Program
 from pdrt.graph import Value
-from pdrt.model import LoDTensor
 from pdrt.quantizer.calibration import Source, Statistics, calibrate, source_of
 from pdrt.quantizer.error_metric import find_judged, relative_error
 from pdrt.quantizer.gains import estimate
 from pdrt.quantizer.grids import fit_input, fit_weights
 from pdrt.quantizer.layers import PaddleLayer, find_layers
 from pdrt.quantizer.rewriting import Fit, with_int8_layers
-from pdrt.quantizer.samples import Feed, Probe, hold_out
+from pdrt.quantizer.samples import Feed, Probe, array_of, hold_out
 
 DEFAULT_BUDGET = 0.05
 _TRIED_EVERY = 3
@@ -110,7 +109,7 @@ def _check(program: Program, feeds: Sequence[Feed], budget: float) -> None:
         raise InputError("There are no samples to calibrate on.")
     for feed in feeds:
         for name, given in feed.items():
-            array = given.data if isinstance(given, LoDTensor) else given
+            array = array_of(given)
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 raise InputError(f"A sample of the input {name!r} holds NaN or infinity. Leave that sample out.")
 

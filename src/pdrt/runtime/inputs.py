@@ -22,7 +22,7 @@ def check_array(port: Port, array: np.ndarray) -> np.ndarray:
     """`array`, in this machine's byte order. As in Paddle, int32 and int64 may stand for each other."""
     if array.dtype != port.dtype:
         native = array.dtype.newbyteorder("=")
-        if native != port.dtype and not {native, port.dtype} <= _IDS:
+        if not _takes(port, native):
             raise wrong_dtype(port, array.dtype)
         array = array.astype(native, copy=False)
     if array.ndim != len(port.shape):
@@ -33,11 +33,15 @@ def check_array(port: Port, array: np.ndarray) -> np.ndarray:
 def check_adopted(port: Port, array: Any, backend: Backend) -> np.dtype[Any]:
     """The dtype of an array of the backend's, which need not be like NumPy's."""
     dtype = backend.dtype_of(array)
-    if dtype is None or (dtype != port.dtype and not {dtype, port.dtype} <= _IDS):
+    if dtype is None or not _takes(port, dtype):
         raise wrong_dtype(port, array.dtype)
     if len(array.shape) != len(port.shape):
         raise _wrong_rank(port, array.shape)
     return dtype
+
+
+def _takes(port: Port, dtype: np.dtype[Any]) -> bool:
+    return dtype == port.dtype or {dtype, port.dtype} <= _IDS
 
 
 def _wrong_rank(port: Port, shape: Sequence[int]) -> InputError:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pdrt.graph import Graph, Node, Value
+from pdrt.graph.dims import atom_of
 from pdrt.ops import OPS
 from pdrt.passes.core.rewriting import Rewriter, Rewritten, Rules, Skip
 from pdrt.passes.core.transposes import moves_data
@@ -96,4 +97,4 @@ def merge_duplicates(graph: Graph) -> bool:
 def _defined(node: Node) -> list[Any]:
     (result,) = node.outputs
     sizes = [*result.shape, *(() if result.contents is None else result.contents.flat)]
-    return [getattr(size, "atom", None) for size in sizes]
+    return list(map(atom_of, sizes))

@@ -2,7 +2,7 @@
 
 from pdrt.compiled.size_functions import are_equal
 from pdrt.graph import Graph
-from pdrt.graph.dims import Call, Dim, Size, symbols_in
+from pdrt.graph.dims import Call, Dim, Size, atom_of, symbols_in
 
 
 def unify_sizes(graph: Graph) -> bool:
@@ -15,7 +15,7 @@ def unify_sizes(graph: Graph) -> bool:
         return size
 
     for node in graph.nodes:
-        test = getattr(node.attrs["holds"], "atom", None) if node.op == "check" else None
+        test = atom_of(node.attrs["holds"]) if node.op == "check" else None
         if not isinstance(test, Call) or test.function is not are_equal:
             continue
         if all(symbol.source in inputs for symbol in symbols_in(test.arguments)):
