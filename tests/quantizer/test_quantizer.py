@@ -253,3 +253,11 @@ def test_a_predictor_is_quantised_on_its_warm_up_data(tmp_path, op_types, least,
 def test_warm_up_data_for_another_input_is_refused(tmp_path):
     with pytest.raises(pdrt.Error, match=r"\['image'\].*\['x'\]"):
         inference.create_predictor(warmed_up(tmp_path, fc(), inference.PaddleTensor(rows(2), "image")))
+
+
+@pytest.mark.parametrize("position", [0, 2, 3])
+def test_a_sample_with_a_wrong_name_is_refused_wherever_it_stands(position):
+    feeds = [{"x": rows(1, seed)} for seed in range(4)]
+    feeds[position] = {"other": rows(1)}
+    with pytest.raises(pdrt.errors.InputError, match="other"):
+        quantize(product().fetch("y").load(), feeds)

@@ -24,11 +24,10 @@ class Estimate(NamedTuple):
     """In the backend's unit of time; 0 if int8 would not pay."""
 
 
-def estimate(program: Program, layers: Sequence[PaddleLayer], feeds: Sequence[Feed]) -> dict[PaddleLayer, Estimate]:
-    """On a sample of middling size. A layer that the passes merge or move is left out: rounding would prevent that."""
+def estimate(program: Program, layers: Sequence[PaddleLayer], feed: Feed) -> dict[PaddleLayer, Estimate]:
+    """At the sizes of `feed`. A layer that the passes merge or move is left out: rounding would prevent that."""
     backend = plugins.installed().open_backend(plugins.Options(precision="int8"))
-    by_size = sorted(feeds, key=lambda feed: sum(array_of(given).size for given in feed.values()))
-    graph = _optimised(program, by_size[len(feeds) // 2])
+    graph = _optimised(program, feed)
     readers, estimates = graph.readers(), dict[PaddleLayer, Estimate]()
     candidates = {Origin.of(layer.node): layer for layer in layers}
     for core in (Layer(node) for node in graph.nodes if node.op in LOW_PRECISION_LAYERS):

@@ -68,8 +68,9 @@ def quantize(
     layers, judged = find_judged(program.graph, find_layers(program.graph.nodes, op_types))
     # Scales flatter the samples that they were fitted to, so errors are measured on others if there are enough.
     feeds, unseen = hold_out(feeds, _TRIED_EVERY) if len(feeds) >= _TRIED_EVERY else (feeds, feeds)
-    Probe(program, program.graph.outputs, "float32", threads)(feeds[0])  # refuses samples of the wrong form
-    estimates = estimate(program, layers, feeds) if judged else {}
+    middling = sorted(feeds, key=lambda feed: sum(array_of(given).size for given in feed.values()))[len(feeds) // 2]
+    Probe(program, program.graph.outputs, "float32", threads)(middling)  # refuses it if it has the wrong form
+    estimates = estimate(program, layers, middling) if judged else {}
     layers = [layer for layer in layers if layer in estimates and estimates[layer].gain]
     seen = calibrate(program, layers, progress(feeds, "Calibrating"), len(feeds), threads) if layers else {}
     gains = {layer: estimates[layer].gain for layer in seen}
