@@ -112,6 +112,11 @@ class Node:
         """The inputs that are present."""
         return [value for value in self.inputs if value is not None]
 
+    @property
+    def paddle_op(self) -> str:
+        """Program graph: its type, with no prefix for PIR."""
+        return Origin(self.op).paddle_op
+
     def __repr__(self) -> str:
         return f"<{self.op} {self.inputs} -> {self.outputs}>"
 

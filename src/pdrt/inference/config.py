@@ -1,4 +1,4 @@
-"""`Config`: the switches that do a job. `hints` has the others."""
+"""`Config`: the switches that do a job. `ignored_options` has the others."""
 
 from __future__ import annotations
 

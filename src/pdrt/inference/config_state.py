@@ -168,7 +168,7 @@ class Choices:
         if self.device != "cpu":
             precision = _DEVICE_PRECISIONS[self.tensorrt_precision or self.device_precision]
             nodes = program.graph.walk() if program else ()
-            ops = frozenset(node.op.removeprefix("pd_op.") for node in nodes) - {"feed", "fetch"}
+            ops = frozenset(node.paddle_op for node in nodes) - {"feed", "fetch"}
             if not ops & self.float32_ops:
                 return precision, frozenset()
             return precision if ops - self.float32_ops else "float32", ops - self.float32_ops

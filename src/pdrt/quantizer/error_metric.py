@@ -11,7 +11,7 @@ import numpy as np
 
 from pdrt.graph import Graph, Node, Value
 from pdrt.graph.ir import reads
-from pdrt.quantizer.layers import PaddleLayer, op_type
+from pdrt.quantizer.layers import PaddleLayer
 
 _SIZE_OPS = {"shape", "shape64", "size", "numel", "fill_constant_batch_size_like", "full_batch_size_like"}
 _SELECTING = re.compile("nms|proposals|masked_select")
@@ -29,7 +29,7 @@ def find_judged(graph: Graph, layers: Sequence[PaddleLayer]) -> tuple[list[Paddl
         if chosen.intersection(read):
             chosen.update(node.outputs)
             judged += read
-        elif inexact.intersection(read) and op_type(node) in _SIZE_OPS:
+        elif inexact.intersection(read) and node.paddle_op in _SIZE_OPS:
             continue
         elif inexact.intersection(read) and _chooses(node, used):
             chosen.update(node.outputs)

@@ -13,10 +13,6 @@ _UNUSUAL = ("trans_x", "transpose_x", "transpose_X", "padding_weights", "fuse_ac
 _TRANSPOSED = ("trans_y", "transpose_y", "transpose_Y", "transpose_weight")
 
 
-def op_type(node: Node) -> str:
-    return node.op.removeprefix("pd_op.")
-
-
 @dataclass(eq=False, frozen=True)
 class PaddleLayer:
     node: Node
@@ -57,11 +53,11 @@ class PaddleLayer:
 def find_layers(nodes: Iterable[Node], op_types: Collection[str] = ()) -> list[PaddleLayer]:
     wanted = (CONVOLUTIONS | PRODUCTS) - _FUSED
     wanted &= with_families(op_types) or wanted
-    return [layer for node in nodes if op_type(node) in wanted and (layer := _layer(node))]
+    return [layer for node in nodes if node.paddle_op in wanted and (layer := _layer(node))]
 
 
 def _layer(node: Node) -> PaddleLayer | None:
-    attrs, is_convolution = node.attrs, op_type(node) in CONVOLUTIONS
+    attrs, is_convolution = node.attrs, node.paddle_op in CONVOLUTIONS
     slots = dict(zip(node.input_slots or ("X", "Y"), node.inputs))
     x, w = slots.get("Input") or slots.get("X"), slots.get("Filter") or slots.get("W") or slots.get("Y")
     if not x or not w or x.constant is not None or w.constant is None or w.constant.dtype != np.float32:

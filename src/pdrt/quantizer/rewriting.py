@@ -1,7 +1,7 @@
 """Writes fitted layers into a program as Paddle ops, in either dialect."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -44,7 +44,7 @@ class _Writer:
         self.nodes: list[Node] = []
         self._is_pir = program.dialect == "pir"
         self._taken = {*program.declarations, *program.weights, *program.input_names}
-        self._numbers: Iterator[int] = itertools.count()
+        self._numbers = itertools.count()
         self._rounded: dict[Source, Value] = {}
 
     def keep(self, node: Node) -> None:

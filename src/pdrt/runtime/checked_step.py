@@ -32,9 +32,7 @@ class CheckedStep:
 
     def run(self, frame: Frame, session: Session, plan: _Plan) -> Sequence[Any]:
         arrays = self._step.run(frame, session, plan.inner)
-        found = []
-        for array in arrays:  # Quicker than a comprehension for the usual one or two.
-            found.append((getattr(array, "dtype", None), getattr(array, "shape", None)))
+        found = [(getattr(array, "dtype", None), getattr(array, "shape", None)) for array in arrays]
         if found != plan.passed:
             self._check(arrays, plan.shapes)
             plan.passed = found

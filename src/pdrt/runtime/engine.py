@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +36,7 @@ class Engine:
             self.backend = plugins.installed().open_backend(settings.options)
         self._variants = variants = Variants(model, self.backend, settings)
         self.label, self.signature, self.precision = variants.label, variants.signature, variants.precision
-        self.files: list[Path] = variants.files
+        self.files, self.program, self.weight = variants.files, variants.program, variants.weight
         self.input_names, self.output_names = ([port.name for port in ports] for ports in self.signature[:2])
         self.state = self.new_state()
         self._sessions: list[plugins.Session] = []
@@ -46,14 +45,6 @@ class Engine:
     @property
     def is_cached(self) -> bool:
         return self._variants.is_cached
-
-    def program(self) -> Program:
-        """The model as it was loaded. It may have to be parsed again."""
-        return self._variants.program()
-
-    def weight(self, name: str) -> np.ndarray | None:
-        """As it was loaded."""
-        return self._variants.weight(name)
 
     def new_state(self) -> State:
         return State({name: np.asarray(self.weight(name)) for name in self._variants.state_names})

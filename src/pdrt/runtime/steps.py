@@ -68,7 +68,7 @@ class ControlStep:
         self._inputs, self._blocks = step.inputs, blocks
 
     def plan(self, sizes: Any) -> None:
-        return None
+        """Its blocks plan for themselves."""
 
 
 class IfStep(ControlStep):

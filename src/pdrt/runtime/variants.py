@@ -54,7 +54,7 @@ class Variants:
         self._linked: list[Linked] = []
         self.files: list[Path]
         self._digest: str | None
-        if not (isinstance(model, ModelPath) and self._find(model)):
+        if not (self._cache and isinstance(model, ModelPath) and self._find(model)):
             self._read(model)
         first = self._linked[0]
         with wrapping_unexpected(f"Linking {self.label}"):
@@ -75,6 +75,7 @@ class Variants:
         return program_of_source(self._model.source, self.label, self.files)
 
     def weight(self, name: str) -> np.ndarray | None:
+        """As it was loaded."""
         return self._model.source.weights.get(name)
 
     def run(self, session: Session, forms: Forms, inputs: Sequence[Any]) -> tuple[Variant, list[Any]]:
@@ -121,8 +122,6 @@ class Variants:
 
     def _find(self, model: ModelPath) -> bool:
         """With no parsing, so only if the weights are in one file."""
-        if self._cache is None:
-            return False
         program = find_program(model.path)
         self.label, self.files = str(program), [program, *find_weights(program, model.params, ())]
         self._digest = digest_of(program, self.files[1:])

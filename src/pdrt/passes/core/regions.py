@@ -5,23 +5,20 @@ from collections.abc import Iterable
 from pdrt.graph import Graph, Node, Value, dims
 from pdrt.ops import OPS
 from pdrt.ops.dependencies import needs
-from pdrt.passes.core.rewriting import MOST_SWEEPS, remove_dead_nodes
+from pdrt.passes.core.rewriting import MOST_SWEEPS, live_nodes, remove_dead_nodes
 
 
 def trim_regions(graph: Graph) -> bool:
     """Drop the results of `if` nodes, and the values that loops carry, on which nothing depends."""
-    changed = _trim(graph)
-    return changed and (remove_dead_nodes(graph) or True)
+    return _trim(graph) and (remove_dead_nodes(graph) or True)
 
 
 def _trim(graph: Graph) -> bool:
     live, changed = set(graph.outputs), False
-    for node in reversed(graph.nodes):
-        if node.op == "check" or not live.isdisjoint(node.outputs):
-            if node.regions:
-                changed |= _keep_only(node, _wanted(node, live))
-                changed |= any([_trim(region) for region in node.regions])  # noqa: C419
-            live.update(*needs(node))
+    for node in live_nodes(graph, live):
+        if node.regions:
+            changed |= _keep_only(node, _wanted(node, live))
+            changed |= any([_trim(region) for region in node.regions])  # noqa: C419
     return changed
 
 
@@ -37,9 +34,7 @@ def _wanted(node: Node, live: set[Value]) -> list[int]:
         if node.op == "while":
             (body,) = node.regions
             inner = {body.outputs[0], *(body.outputs[1 + index] for index in wanted)}
-            for each in reversed(body.nodes):
-                if each.op == "check" or not inner.isdisjoint(each.outputs):
-                    inner.update(*needs(each))
+            list(live_nodes(body, inner))  # for what it adds to `inner`
             used |= {result for value, result in zip(body.inputs, node.outputs) if value in inner}
         found = [index for index, result in enumerate(node.outputs) if result in used]
         if found == wanted:

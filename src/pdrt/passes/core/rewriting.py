@@ -6,7 +6,7 @@ the logger `pdrt.passes` shows at level DEBUG.
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from pdrt.graph import Graph, Node, Value
@@ -130,15 +130,21 @@ class Rules:
         return changed
 
 
-def remove_dead_nodes(graph: Graph) -> bool:
-    """Drop what no output and no check depends on."""
-    live, kept, changed = set(graph.outputs), [], False
+def live_nodes(graph: Graph, live: set[Value]) -> Iterator[Node]:
+    """Last first: the checks, and what they or `live` depend on. A node's needs join `live` after it is given."""
     for node in reversed(graph.nodes):
         if node.op == "check" or not live.isdisjoint(node.outputs):
-            for region in node.regions:
-                changed |= remove_dead_nodes(region)
+            yield node
             live.update(*needs(node))
-            kept.append(node)
+
+
+def remove_dead_nodes(graph: Graph) -> bool:
+    """Drop what no output and no check depends on."""
+    kept, changed = [], False
+    for node in live_nodes(graph, set(graph.outputs)):
+        for region in node.regions:
+            changed |= remove_dead_nodes(region)
+        kept.append(node)
     changed |= len(kept) < len(graph.nodes)
     graph.nodes = kept[::-1]
     return changed

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pdrt.graph import Graph, Node, Value
-from pdrt.graph.dims import atom_of
+from pdrt.graph.dims import bare_symbols
 from pdrt.ops import OPS
 from pdrt.passes.core.rewriting import Rewriter, Rewritten, Rules, Skip
 from pdrt.passes.core.transposes import moves_data
@@ -80,7 +80,7 @@ def merge_duplicates(graph: Graph) -> bool:
     seen: dict[Any, Node] = {}
 
     def reuse(g: Rewriter, node: Node) -> Value | None:
-        if len(node.outputs) != 1 or any(getattr(each, "source", None) is node.outputs[0] for each in _defined(node)):
+        if len(node.outputs) != 1 or _defines_sizes(node.outputs[0]):
             return None
         try:
             key = (g.graph, node.op, *map(_identity, node.inputs), *sorted(node.attrs.items()))
@@ -94,7 +94,5 @@ def merge_duplicates(graph: Graph) -> bool:
     return rules(graph)
 
 
-def _defined(node: Node) -> list[Any]:
-    (result,) = node.outputs
-    sizes = [*result.shape, *(() if result.contents is None else result.contents.flat)]
-    return list(map(atom_of, sizes))
+def _defines_sizes(value: Value) -> bool:
+    return bool(bare_symbols([*value.shape, *(() if value.contents is None else value.contents.flat)], value))

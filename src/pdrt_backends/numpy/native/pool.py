@@ -46,10 +46,6 @@ class Pool:
         self._oversubscription = Oversubscription()
         self._growing = threading.Lock()
 
-    def forget_workers(self) -> None:
-        """A forked child has none of its parent's threads, so it starts its own."""
-        self.__init__()  # type: ignore[misc]
-
     def walk(self, table: np.ndarray, threads: int, arrays: list[np.ndarray], target: Target, timers: int = 0) -> None:
         """Run a table that was laid out for `threads`. `arrays` are the arena, then the other bases, all contiguous."""
         if self.threads < threads:
@@ -94,4 +90,5 @@ class Pool:
 
 POOL = Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=POOL.forget_workers)
+    # A forked child has none of its parent's threads, so it starts its own.
+    os.register_at_fork(after_in_child=POOL.__init__)  # type: ignore[misc]
