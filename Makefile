@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs fuzz gpu-check test test-clients test-emulated test-install test-ray test-torch lint
+.PHONY: demo docs fuzz gpu-check lint test test-clients test-emulated test-install test-newest test-oldest test-ray \
+	test-torch test-windows
 
 demo: .venv/installed
 	$(BIN)/pdrt run examples/digits examples/digits/seven.png
@@ -23,6 +24,12 @@ test-torch:
 # Runs a model and the kernel tests under QEMU: on ARM, and on x86-64 without AVX.
 test-emulated: .venv/installed-test
 	tools/test_emulated.sh
+
+test-windows: .venv/installed
+	tools/test_windows.sh
+
+test-oldest test-newest:
+	tools/test_stack.sh $(@:test-%=%)
 
 test-install:
 	PYTHON=$(PYTHON) tools/test_install.sh

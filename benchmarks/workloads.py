@@ -1,10 +1,10 @@
 """Models with the inputs to time them on."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import tomllib
 
 from pdrt.files.locate import find_program, find_weights
 

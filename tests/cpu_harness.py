@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
@@ -25,8 +26,14 @@ from pdrt_backends.numpy.native import segment, target
 from pdrt_backends.numpy.native.arena import ArenaSession
 
 LEVELS = list(target.X86_LEVELS) if target.host().is_x86 else ["native"]
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def forbid_access(address, size):
+    address, size = ctypes.c_void_p(address), ctypes.c_size_t(size)
+    if sys.platform == "win32":
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, 1, ctypes.byref(ctypes.c_ulong()))  # PAGE_NOACCESS
+    else:
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
 
 
 def target_at(level):
@@ -43,7 +50,7 @@ def guarded(size, at_end):
     block = np.frombuffer(mmap.mmap(-1, length + 2 * page), np.uint8)
     block[:] = 0xFF
     for guard in 0, page + length:
-        assert _mprotect(block.ctypes.data + guard, page, 0) == 0
+        forbid_access(block.ctypes.data + guard, page)
     start = page + (length - size if at_end else 0)
     return block[start : start + size]
 

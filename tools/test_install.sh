@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the wheel, and the last commit by its git URL, outside the checkout, and runs a model with each.
-# PYTHON chooses the interpreter. With LOWEST=1, every dependency has the lowest version that pyproject.toml allows.
+# Then freezes a program with PyInstaller, and runs that. PYTHON chooses the interpreter.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -27,15 +27,24 @@ for file in pdrt/py.typed pdrt_backends/py.typed framework.binpb; do
     grep -q "$file" listed || fail "The wheel lacks $file."
 done
 
-touch constraints
-if [[ ${LOWEST:-} ]]; then
-    sed -nE '/^dependencies/,/^]/s/^ *"([a-z]+)>=([0-9.]+).*/\1==\2/p' "$checkout/pyproject.toml" >constraints
-fi
-pip install --quiet --only-binary :all: --constraint constraints "./$wheel"
+pip install --quiet --only-binary :all: "./$wheel"
 run_model
 environment_mb=$(du -s --block-size=MB env | tr -dc 0-9)
 ((environment_mb < 300)) || fail "The environment takes $environment_mb MB, which is over 300."
 
 pip install --quiet --no-deps --force-reinstall "git+file://$checkout"
 run_model
-echo "$(env/bin/python -V): the wheel ($wheel_kb KiB) and the git URL both work; the environment takes $environment_mb MB."
+
+pip install --quiet pyinstaller
+cat >app.py <<'END'
+import numpy as np
+import pdrt
+
+model = pdrt.load("digits")
+print(model.engine.is_cached, *(each.shape for each in model(np.zeros((1, 3, 16, 16), np.float32)).values()))
+END
+env/bin/pyinstaller --log-level ERROR app.py
+for start in cold warm; do
+    [[ $(PDRT_CACHE_DIR=$scratch/frozen dist/app/app) == "True (1, 10)" ]] || fail "The frozen program fails when $start."
+done
+echo "$(env/bin/python -V): the wheel ($wheel_kb KiB), the git URL and PyInstaller work; the environment takes $environment_mb MB."

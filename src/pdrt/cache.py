@@ -24,6 +24,8 @@ MAX_MODEL_BYTES = 4 << 30
 _STORES_BETWEEN_TRIMS = 256
 _LARGE = 4 << 20
 """A large entry is mapped, so that processes share it. A mapping holds a file open, so a small one is read."""
+_MAY_MAP = os.name != "nt"
+"""Windows cannot replace a file that is mapped, so a model's entry could never gain a variant."""
 _CHUNK = 256 << 10
 _stores = 0
 
@@ -134,7 +136,7 @@ def _seal(key: str, parts: Iterable[Any]) -> bytes:
 
 def _read(file: FileIO, size: int, key: str) -> np.ndarray | None:
     seal = file.read(ALIGNMENT)
-    if size < _LARGE:
+    if size < _LARGE or not _MAY_MAP:
         data = aligned_empty(size - ALIGNMENT)
         parts: Iterable[Any] = [data[: file.readinto(data.data)]]
         data.flags.writeable = False

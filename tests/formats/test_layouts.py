@@ -100,13 +100,20 @@ def test_a_folder_of_model_folders_lists_them(tmp_path):
         load_program(tmp_path)
 
 
+def link(path, target):
+    path.symlink_to(target)
+    if not os.path.lexists(path):
+        pytest.skip("wine makes no symbolic links")
+
+
 @pytest.mark.parametrize("name", ["../outside", "a/../../outside", "..\\outside", "link/outside", "ABSOLUTE"])
 def test_a_weight_name_cannot_lead_out_of_the_folder(tmp_path, name):
     (tmp_path / "outside").write_bytes(record(np.float32([1])))
     model = Legacy().feed("x").fetch("x")
     model.weight(name.replace("ABSOLUTE", str(tmp_path / "outside")), [1.0])
     folder = model.save(tmp_path / "model", "__model__", None)
-    (folder / "link").symlink_to(tmp_path)
+    if name.startswith("link"):
+        link(folder / "link", tmp_path)
     with pytest.raises(ModelFormatError, match="outside the model's folder"):
         load_program(folder)
 
@@ -114,7 +121,7 @@ def test_a_weight_name_cannot_lead_out_of_the_folder(tmp_path, name):
 def test_a_folder_of_links_into_a_download_cache_opens(tmp_path):
     (tmp_path / "snapshot").mkdir()
     for blob in dense_legacy().save_fluid(tmp_path / "blobs").iterdir():
-        (tmp_path / "snapshot" / blob.name).symlink_to(blob)
+        link(tmp_path / "snapshot" / blob.name, blob)
     assert_is_dense(load_program(tmp_path / "snapshot"))
 
 

@@ -4,12 +4,12 @@ import dataclasses
 import importlib
 import inspect
 import re
-import tomllib
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+import tomli
 from model_files import Legacy, X
 
 import pdrt
@@ -23,7 +23,7 @@ FILES = dict(re.findall(r"```\w+\n# ([\w.]+)[^\n]*\n(.*?)```", GUIDE, re.DOTALL)
 
 @pytest.fixture
 def mine(install):
-    assert tomllib.loads(FILES["pyproject.toml"])["project"]["entry-points"] == {"pdrt": {"mine": "pdrt_mine"}}
+    assert tomli.loads(FILES["pyproject.toml"])["project"]["entry-points"] == {"pdrt": {"mine": "pdrt_mine"}}
     install(mine=FILES["pdrt_mine.py"])
     return importlib.import_module("pdrt_mine")
 

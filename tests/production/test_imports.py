@@ -6,7 +6,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).parents[2] / "src"
 LAYERS = [
-    "alignment compile_lock errors fingerprints interpreter paddle_ops",
+    "alignment compile_lock errors fingerprints interpreter paddle_ops pyinstaller_hooks",
     "cache files graph",
     "compiled",
     "formats ops preprocessing",

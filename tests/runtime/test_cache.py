@@ -6,6 +6,8 @@ import pytest
 
 from pdrt import cache
 
+with_modes = pytest.mark.skipif(os.name != "posix", reason="on Windows, the user's folder is what keeps others out")
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -18,6 +20,7 @@ def test_an_entry_comes_back_under_its_own_key_only():
     assert (bytes(cache.load("kernels", "a")), cache.load("kernels", "b")) == (b"code", None)
 
 
+@with_modes
 def test_the_cache_is_private_to_its_user(folder):
     cache.store("kernels", "a", [b"co", b"de"])
     assert not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (folder.parent, folder, *folder.iterdir()))
@@ -31,6 +34,7 @@ def test_a_damaged_entry_is_a_miss(folder, damage):
     assert cache.load("kernels", "a") is None
 
 
+@with_modes
 def test_an_entry_that_others_could_have_written_is_a_miss(folder):
     cache.store("kernels", "a", [b"co", b"de"])
     next(folder.iterdir()).chmod(0o666)

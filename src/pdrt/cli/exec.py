@@ -10,6 +10,7 @@ The processes that it starts get the stand-in too. Nothing is installed, and an 
 import argparse
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -32,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         if os.name == "posix":  # Taking this process's place leaves signals and the exit status to the command.
             os.execve(command[0], command, environment())
+        signal.signal(signal.SIGINT, lambda *_: None)  # The console sends Ctrl-C to both, and the command decides.
         return subprocess.call(command, env=environment())
     except OSError as error:
         raise ConfigError(f"{command[0]} cannot be run: {error.strerror}.") from error
@@ -39,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _program(name: str) -> list[str]:
     # This environment's commands come first even if it is not activated, since they can import pdrt.
-    found = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    own = os.pathsep.join([sysconfig.get_path("scripts"), os.path.dirname(sys.executable)])
+    found = shutil.which(name, path=own) or shutil.which(name)
     if os.path.isfile(name) and (name.endswith(".py") or not found):
         return [sys.executable, name]
     if not found:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from pdrt.errors import ArgumentTypeError, ConfigError, InputError, StateError
 from pdrt.inference.arguments import integer
@@ -17,6 +17,9 @@ from pdrt.inference.slots import Slots
 from pdrt.inference.uncopyable import Uncopyable
 from pdrt.plugins import Backend
 from pdrt.runtime.profiling import Profile
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _TRACE_FILE = "pdrt_profile.json"
 

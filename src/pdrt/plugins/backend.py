@@ -6,13 +6,15 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pdrt.plugins.threads import blas_limit
 
 if TYPE_CHECKING:
+    from typing_extensions import Self
+
     from pdrt.graph import Graph, Node, Value
     from pdrt.ops.layers import Layer
     from pdrt.ops.registry import Array, Namespace

@@ -1,10 +1,12 @@
 """What one run owns on the GPU: a stream, an arena, and the CUDA graphs that point into that arena."""
 
+from __future__ import annotations
+
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from pdrt.ops.registry import Array
 from pdrt.plugins import Session
 from pdrt_backends.cupy.device import refuse_after_fork
 from pdrt_backends.cupy.memory import ModelMemory
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 GRAPHS_KEPT = 128
 

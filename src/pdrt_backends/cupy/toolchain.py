@@ -78,7 +78,7 @@ def _run_worker(stems: list[Path]) -> str:
     }
     try:
         done = subprocess.run(
-            [python_executable(), "-P", _WORKER, *stems],
+            [python_executable(), _WORKER, *stems],
             env=os.environ | settings,
             capture_output=True,
             text=True,

@@ -33,6 +33,7 @@ def compile_kernel(stem: Path) -> int:
 
 
 def main() -> None:
+    sys.path[:] = [each for each in sys.path if Path(each) != Path(__file__).parent]  # Its modules would hide others.
     for stem in map(Path, sys.argv[1:]):
         try:
             result: int | str = compile_kernel(stem)

@@ -179,7 +179,9 @@ class Emitter:
 
     def module(self, name: str, parameters: Sequence[Reg]) -> str:
         head = f"define void @{name}({', '.join(map(str, parameters))}) nounwind "
-        head += f'"min-legal-vector-width"="{32 * self.lanes}" "no-builtins" "probe-stack"="inline-asm" {{'
+        # On Windows, LLVM calls the system's __chkstk for a large frame, and would take this value for a symbol.
+        probes = "" if "windows" in self.target.triple else '"probe-stack"="inline-asm" '
+        head += f'"min-legal-vector-width"="{32 * self.lanes}" "no-builtins" {probes}{{'
         return "\n".join([*self._declarations, head, "entry:", *self._entry, *self._lines, "ret void", "}"])
 
     def op(self, type_: str, text: str) -> Reg:

@@ -81,6 +81,7 @@ def _start_helper(
         (folder / "job").write_text(json.dumps([str(Path(llvmlite.__file__).parents[1]), machine, sources]))
         command = python_executable(), "-I", "-S", emit_objects.__file__, folder
         quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        quiet["creationflags"] = getattr(subprocess, "CREATE_NO_WINDOW", 0)
         cleanup.callback(cleanup.enter_context(subprocess.Popen(command, **quiet)).kill)
     except (OSError, TypeError):  # gevent raises the latter outside the main thread.
         return list

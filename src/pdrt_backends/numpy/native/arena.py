@@ -1,11 +1,16 @@
 """The memory that a run's segments work in."""
 
-from typing import Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pdrt.alignment import aligned_empty
 from pdrt.plugins import Session
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _SMALL_ARENA = 32 << 20
 

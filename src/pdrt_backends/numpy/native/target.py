@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,13 +59,14 @@ def host() -> Target:
 
 @functools.cache
 def capped(cap: str) -> Target:
-    triple = llvm.get_process_triple()
+    # LLVM's linker cannot place COFF's shared constants, so on Windows the objects are ELF, as in llvmlite's own JIT.
+    triple = llvm.get_process_triple() + "-elf" * (sys.platform == "win32")
     if cap and cap not in X86_LEVELS:
         raise ConfigError(f"PDRT_MAX_ISA is {cap!r}. Set it to one of {', '.join(X86_LEVELS)}, or unset it.")
     if not triple.startswith("x86_64"):
         # LLVM does not report the dot-product extension on every system; NumPy does.
-        extensions = np.show_config(mode="dicts")["SIMD Extensions"]
-        dots = "ASIMDDP" in (*extensions.get("baseline", ()), *extensions.get("found", ()))
+        # The table is in the module of its built-in functions, whose name differs between its releases.
+        dots = np.frombuffer.__self__.__cpu_features__.get("ASIMDDP")  # type: ignore[attr-defined]
         neon = {"neon"} if triple.startswith(("aarch64", "arm64")) else set()
         return Target(triple, "generic", frozenset(neon | ({"dotprod"} if dots else set())), _l2_bytes())
     found = {name for name, on in llvm.get_host_cpu_features().items() if on}
