@@ -7,6 +7,8 @@ import pytest
 
 
 def pytest_configure(config):
+    for default in "PDRT_THREADS", "PDRT_PRECISION", "OMP_NUM_THREADS":
+        os.environ.pop(default, None)
     os.environ["PDRT_VERIFY_PASSES"] = "1"
     # Kept between runs, since compiling is most of a first run's time, but apart from the user's own cache.
     if hasattr(config, "cache"):

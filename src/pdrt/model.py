@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.environment import PRECISIONS, default_precision
 from pdrt.errors import ArgumentTypeError, ConfigError, InputError
 from pdrt.files.locate import ModelPath
 from pdrt.plugins import Options
 from pdrt.runtime import Engine, Settings
-
-PRECISIONS = ("float32", "int16", "bfloat16", "int8", "tf32", "float16")
 
 
 class LoDTensor(NamedTuple):
@@ -104,7 +103,7 @@ def load(
     device: str = "cpu",
     backend: str | None = None,
     threads: int | None = None,
-    precision: str = "float32",
+    precision: str | None = None,
     params: str | os.PathLike[str] | None = None,
     compiled: bool = True,
 ) -> Model:
@@ -112,13 +111,15 @@ def load(
 
     :param device: "cpu", "gpu" or "gpu:1".
     :param backend: The name of a plugin, where the device's usual one is not wanted.
-    :param threads: By default, and at most, the cores that this process may use.
+    :param threads: At most the cores that this process may use. By default PDRT_THREADS, OMP_NUM_THREADS, or them all.
+    :param precision: By default PDRT_PRECISION, or float32.
     :param params: The parameter file, if it is not beside the program.
     :param compiled: False runs the plain kernels, and generates no machine code.
     """
     match = re.fullmatch(r"([\w-]+)(?::(\d+))?", str(device))
     if not match:
         raise ConfigError(f"The device {device!r} is not valid. Use 'cpu', 'gpu', or 'gpu:1' for the second GPU.")
+    precision = default_precision() if precision is None else precision
     if precision not in PRECISIONS:
         raise ConfigError(f"The precision {precision!r} is not one of {', '.join(PRECISIONS)}.")
     if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):

@@ -12,7 +12,7 @@ LAYERS = [
     "formats ops preprocessing",
     "lowering",
     "passes plugins",
-    "analysis settings",
+    "analysis environment settings",
     "compiler",
     "runtime",
     "model",

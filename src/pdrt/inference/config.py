@@ -117,7 +117,8 @@ class Config(Hints):
         self.choices.threads = integer(threads, "The number of threads")
 
     def cpu_math_library_num_threads(self) -> int:
-        return self.choices.threads
+        """As in Paddle, 1 until it is set, although a predictor then uses every usable core."""
+        return 1 if self.choices.threads is None else self.choices.threads
 
     def enable_mkldnn(self) -> None:
         self.choices.mkldnn = True

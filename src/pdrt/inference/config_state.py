@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pdrt.environment import default_precision
 from pdrt.errors import ConfigError
 from pdrt.files.locate import ModelPath
 from pdrt.inference.arguments import integer, names
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from pdrt.formats import Program
 
 _DEVICE_PRECISIONS = {
-    Precision.Float32: "float32",
     Precision.Half: "float16",
     Precision.Bfloat16: "bfloat16",
     Precision.Int8: "float16",  # the lowest that the GPU kernels have
@@ -102,7 +102,7 @@ class Choices:
     tensorrt_precision: Precision = Precision.Float32
     float32_ops: frozenset[str] = frozenset()
     memory_pool_mb: int = 100
-    threads: int = 1
+    threads: int | None = None
     compiled: bool = True
 
     mkldnn: bool = True
@@ -152,7 +152,7 @@ class Choices:
     def settings(self, program: Program | None) -> Settings:
         """Only the quantiser and `float32_ops` need the program."""
         settings = Settings(
-            Options(self.device, self.device_id, None, max(self.threads, 1), *self._precision(program), self.compiled),
+            Options(self.device, self.device_id, None, self._threads(), *self._precision(program), self.compiled),
             optimizes=self.ir_optim and self.optimization_level > 0,
             passes=None if self.passes is None else tuple(self.passes),
             skipped_passes=frozenset(self.deleted_passes),
@@ -163,10 +163,13 @@ class Choices:
         bounded = self.cache_capacity is not None and self.cache_capacity > 0
         return replace(settings, plans_kept=self.cache_capacity or 0) if bounded else settings
 
+    def _threads(self) -> int | None:
+        return None if self.threads is None else max(self.threads, 1)
+
     def _precision(self, program: Program | None) -> tuple[str, frozenset[str]]:
         """The precision, and the op types that it is for."""
         if self.device != "cpu":
-            precision = _DEVICE_PRECISIONS[self.tensorrt_precision or self.device_precision]
+            precision = _DEVICE_PRECISIONS.get(self.tensorrt_precision or self.device_precision) or default_precision()
             nodes = program.graph.walk() if program else ()
             ops = frozenset(node.paddle_op for node in nodes) - {"feed", "fetch"}
             if not ops & self.float32_ops:
@@ -174,7 +177,7 @@ class Choices:
             return precision if ops - self.float32_ops else "float32", ops - self.float32_ops
         if self.int8 or (self.quantizer is not None and program and program.is_quantized):
             return "int8", with_families(self.int8_ops)
-        return ("bfloat16", with_families(self.bfloat16_ops)) if self.bfloat16 else ("float32", frozenset())
+        return ("bfloat16", with_families(self.bfloat16_ops)) if self.bfloat16 else (default_precision(), frozenset())
 
     def _quantized(self, program: Program, quantizer: QuantizerConfig) -> Program:
         if not quantizer.warmup_data:
@@ -195,4 +198,4 @@ class Choices:
             given = [tensor.name for tensor in tensors]
             raise ConfigError(f"The warm-up data has the tensors {given}, but the model takes {program.input_names}.")
         samples = split_batch(program, feed, quantizer.batch_size)
-        return quantize(program, samples, op_types=quantizer.op_types, threads=max(self.threads, 1)).program
+        return quantize(program, samples, op_types=quantizer.op_types, threads=self._threads()).program

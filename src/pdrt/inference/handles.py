@@ -11,6 +11,7 @@ from pdrt.compiled.records import Port
 from pdrt.errors import ArgumentTypeError, InputError, StateError, UnsupportedError
 from pdrt.inference.arguments import integers
 from pdrt.inference.enums import DataType, data_type_of
+from pdrt.inference.hooks import Watcher
 from pdrt.inference.slots import Slots
 from pdrt.inference.uncopyable import Uncopyable
 from pdrt.plugins import Backend
@@ -167,3 +168,17 @@ class WeightTensor(Tensor):
 
     def _array(self) -> np.ndarray:
         return self._state.arrays.get(self._name, self._loaded)
+
+
+class InnerTensor(Tensor):
+    def __init__(self, name: str, watcher: Watcher) -> None:
+        super().__init__(name)
+        self._watcher = watcher
+
+    def copy_to_cpu(self) -> np.ndarray:
+        if (array := self._array()) is None:
+            raise StateError(f"{self._name!r} has no data. Take its handle before calling run().")
+        return array.copy()
+
+    def _array(self) -> np.ndarray | None:
+        return (self._watcher.latest or {}).get(self._name)

@@ -64,13 +64,20 @@ class Watcher:
         self._program, self._shape_ranges = engine.program(), shape_ranges
         self._nodes = [node for node in self._program.graph.nodes if node.op not in BOUNDARY_OPS]
         twin, self._tapped = with_taps(self._program)
+        self.names = {value.variable for value in self._tapped}
+        self.latest: dict[str, np.ndarray] | None = None
+        """The tensors of the latest run by name, once a handle wants them."""
         self._engine = Engine(twin, replace(engine.settings, debug_dir=None))
 
     def run(self, arrays: Sequence[Any], lods: Sequence[LoD], state: State) -> tuple[list[Any], list[LoD]]:
+        if self.latest is not None:
+            self.latest = {}
         before = {self._program.weights[name]: array for name, array in state.arrays.items()}
         results, result_lods = self._engine.run(arrays, lods, state=state)
         count = len(self._program.output_names)
         tensors = before | dict(zip(self._tapped, results[count:]))
+        if self.latest is not None:
+            self.latest = {value.variable: array for value, array in tensors.items()}
         if self._shape_ranges is not None:
             self._shape_ranges.add(tensors)
         for node in self._nodes:

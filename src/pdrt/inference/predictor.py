@@ -11,7 +11,7 @@ from pdrt.errors import ArgumentTypeError, ConfigError, InputError, StateError
 from pdrt.inference.arguments import integer
 from pdrt.inference.config import Config
 from pdrt.inference.eager import EagerTensor
-from pdrt.inference.handles import InputTensor, OutputTensor, Tensor, WeightTensor
+from pdrt.inference.handles import InnerTensor, InputTensor, OutputTensor, Tensor, WeightTensor
 from pdrt.inference.hooks import Hook, ShapeRanges, Watcher
 from pdrt.inference.slots import Slots
 from pdrt.inference.uncopyable import Uncopyable
@@ -134,10 +134,24 @@ class Predictor(Uncopyable):
             return handles[name]
         if (loaded := self.engine.weight(name)) is not None:
             return WeightTensor(name, loaded, self._state)
+        if not self.engine.settings.optimizes:
+            watcher = self._watcher or Watcher(self.engine, None)
+            if name in watcher.names:
+                return self._inner_handle(name, watcher)
         raise StateError(
             f"The model has no input, output or weight named {name!r}. "
-            f"Its inputs are {self.get_input_names()}, and its outputs {self.get_output_names()}."
+            f"Its inputs are {self.get_input_names()}, and its outputs {self.get_output_names()}. "
+            "A tensor between its ops has a handle only after switch_ir_optim(False)."
         )
+
+    def _inner_handle(self, name: str, watcher: Watcher) -> Tensor:
+        """Paddle's also shows the run before it was taken. That run is done again, if nothing has changed since."""
+        self._watcher = watcher
+        if watcher.latest is None:
+            watcher.latest = {}
+            if self._slots.holds_inputs_of_latest_run() and not self._state.arrays:
+                self.run()
+        return InnerTensor(name, watcher)
 
 
 def create_predictor(config: Config, /) -> Predictor:

@@ -85,6 +85,13 @@ class Slots:
         finally:
             sharing.busy = outer
 
+    def holds_inputs_of_latest_run(self) -> bool:
+        """False for shared memory, which may have changed unseen."""
+        with self._lock:
+            caller = self._sharing.enter()
+            are_copies = all(write and write.is_private for write in caller.writes[: self._first_shape])
+            return bool(caller.run and caller.run.arrays and are_copies and not caller.has_fed())
+
     def output(self, index: int) -> tuple[np.ndarray | None, LoD]:
         """For its shape, dtype and LoD. This does not count as reading it."""
         with self._lock:

@@ -28,7 +28,7 @@ def _sections(choices: Choices) -> list[dict[str, Any]]:
         "model_from_memory": choices.buffers is not None,
     }
     cpu = {
-        "cpu_math_thread": choices.threads,
+        "cpu_math_thread": 1 if choices.threads is None else choices.threads,
         "enable_mkldnn": choices.mkldnn,
         "mkldnn_cache_capacity": _PADDLE_CACHE_CAPACITY if choices.cache_capacity is None else choices.cache_capacity,
         "use_openvino": "enable_openvino_engine" in hints,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,8 @@ import numpy as np
 from pdrt import plugins
 from pdrt.compile_lock import COMPILING
 from pdrt.compiled.records import Variant
-from pdrt.errors import ConfigError, Error, InputError, ModelFormatError, UnsupportedError, unexpected
+from pdrt.environment import with_environment
+from pdrt.errors import Error, InputError, ModelFormatError, UnsupportedError, unexpected
 from pdrt.files.locate import ModelPath
 from pdrt.runtime.inputs import LoD, check_adopted, check_array, check_lod, wrong_dtype
 from pdrt.runtime.state import State
@@ -31,7 +31,7 @@ class Engine:
 
     def __init__(self, model: Program | ModelPath, settings: Settings) -> None:
         self.settings = settings
-        settings = replace(settings, options=_with_environment(settings.options))
+        settings = replace(settings, options=with_environment(settings.options))
         with COMPILING:
             self.backend = plugins.installed().open_backend(settings.options)
         self._variants = variants = Variants(model, self.backend, settings)
@@ -153,13 +153,6 @@ class Engine:
                 )
         fed = ", ".join(f"{name!r} {list(array.shape)}" for name, array in zip(self.input_names, inputs))
         return InputError(f"{self.label} cannot run on the inputs {fed}. {str(cause).rstrip('.')}.")
-
-
-def _with_environment(options: plugins.Options) -> plugins.Options:
-    compiled = os.environ.get("PDRT_COMPILED") or "1"
-    if compiled not in ("0", "1"):
-        raise ConfigError(f"PDRT_COMPILED is {compiled!r}. Set it to 0 for the plain kernels, or unset it.")
-    return replace(options, compiled=options.compiled and compiled == "1")
 
 
 def _unshared(array: np.ndarray, inputs: list[Any], outputs: list[Any]) -> np.ndarray:
