@@ -14,7 +14,8 @@ from pdrt.environment import PRECISIONS, default_precision
 from pdrt.errors import ArgumentTypeError, ConfigError, InputError
 from pdrt.files.locate import ModelPath
 from pdrt.plugins import Options
-from pdrt.runtime import Engine, Settings
+from pdrt.runtime import Engine
+from pdrt.settings import Pixels, Settings
 
 
 class LoDTensor(NamedTuple):
@@ -30,6 +31,10 @@ class Model:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.input_names, self.output_names = list(engine.input_names), list(engine.output_names)
+        self.inputs, self.outputs = engine.signature.inputs, engine.signature.outputs
+        """Each has a `name`, a `dtype`, and the `shape` that the file declares, where -1 is any size."""
+        self.class_counts = engine.signature.class_counts
+        """With `best_class`: how many classes each of the file's outputs declares, or -1."""
 
     @property
     def backend(self) -> str:
@@ -75,7 +80,7 @@ class Model:
     def _array(self, index: int, given: Any) -> Any:
         if hasattr(given, "__dlpack__"):
             return given
-        declared = self.engine.signature.inputs[index].dtype
+        declared = self.inputs[index].dtype
         try:
             return np.asarray(given).astype(declared, casting="same_kind")
         except (TypeError, ValueError) as error:
@@ -106,8 +111,10 @@ def load(
     precision: str | None = None,
     params: str | os.PathLike[str] | None = None,
     compiled: bool = True,
+    pixels: Pixels | None = None,
+    best_class: bool = False,
 ) -> Model:
-    """Open a model folder, prefix or program file of any era.
+    """Open a model of any era: a folder, prefix or program file, a tar of those, or `hf://OWNER/NAME`.
 
     :param device: "cpu", "gpu" or "gpu:1".
     :param backend: The name of a plugin, where the device's usual one is not wanted.
@@ -115,6 +122,8 @@ def load(
     :param precision: By default PDRT_PRECISION, or float32.
     :param params: The parameter file, if it is not beside the program.
     :param compiled: False runs the plain kernels, and generates no machine code.
+    :param pixels: Images are then fed as uint8 [batch, height, width, channels], and normalised as this says.
+    :param best_class: Each output gives way to `NAME.class` and `NAME.score`: the best along its last axis.
     """
     match = re.fullmatch(r"([\w-]+)(?::(\d+))?", str(device))
     if not match:
@@ -125,4 +134,17 @@ def load(
     if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
         raise ConfigError(f"threads must be a positive integer or None, not {threads!r}.")
     options = Options(match[1], int(match[2] or 0), backend, threads, precision, compiled=bool(compiled))
-    return Model(Engine(ModelPath(path, params), Settings(options)))
+    settings = Settings(options, pixels=None if pixels is None else _checked(pixels), best_class=bool(best_class))
+    return Model(Engine(ModelPath(path, params), settings))
+
+
+def _checked(pixels: Pixels) -> Pixels:
+    """As plain numbers, since it is part of a cached model's key."""
+    try:
+        mean, std = (tuple(map(float, np.ravel(each))) for each in (pixels.mean, pixels.std))
+        checked = Pixels(mean, std, float(pixels.scale))
+    except (AttributeError, TypeError, ValueError):
+        raise ArgumentTypeError(f"pixels must be a pdrt.Pixels of numbers, not {pixels!r}.") from None
+    if not (mean and std and all(std) and np.isfinite([*mean, *std, checked.scale]).all()):
+        raise ConfigError(f"{pixels} cannot be used. Its numbers must be finite, and no std may be 0.")
+    return checked

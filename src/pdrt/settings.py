@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pdrt.plugins import Options
 
 if TYPE_CHECKING:
     from pdrt.runtime.profiling import Profile
+
+
+class Pixels(NamedTuple):
+    """The model's own input is `(pixel * scale - mean) / std`. `mean` and `std` may have a number for each channel."""
+
+    mean: float | Sequence[float] = 0.0
+    std: float | Sequence[float] = 1.0
+    scale: float = 1 / 255
 
 
 @dataclass(frozen=True)
@@ -27,3 +36,7 @@ class Settings:
     """For each stage."""
     debug_dir: Path | None = None
     profile: Profile | None = None
+    pixels: Pixels | None = None
+    """If set, images are fed as uint8, channels last."""
+    best_class: bool = False
+    """Whether each output gives way to the position and the value of the largest element of each row."""

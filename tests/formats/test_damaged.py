@@ -29,7 +29,7 @@ OTHER_KINDS = {
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 4\n",
     "gzip.*Unpack": gzip.compress(b"model"),
     "zip.*Unpack": b"PK\x03\x04" + bytes(30),
-    "tar.*Unpack": tar_archive(),
+    "tar.*Pass that file": tar_archive(),
     "HTML.*download it again": b"\n<!DOCTYPE html><html>404</html>",
 }
 

@@ -204,7 +204,7 @@ def test_hooks_see_the_tensors_between_ops(predictor):
 
 
 def test_with_optimisation_off_an_inner_tensor_has_a_handle_before_or_after_a_run(config):
-    with pytest.raises(StateError, match=r"switch_ir_optim\(False\)"):
+    with pytest.raises(RuntimeError, match=r"switch_ir_optim\(False\)"):
         create_predictor(config).get_output_handle("product")
     config.switch_ir_optim(False)
     early, late, stale = (create_predictor(config) for _ in range(3))
@@ -215,7 +215,7 @@ def test_with_optimisation_off_an_inner_tensor_has_a_handle_before_or_after_a_ru
     assert (handle.shape(), handle.copy_to_cpu().tolist()) == ([2, 2], [[-8, 24], [9, -4]])
     assert late.get_output_handle("sum").copy_to_cpu().tolist() == [[-7.5, 23], [9.5, -5]]
     stale.get_input_handle("x").copy_from_cpu(X * 2)
-    with pytest.raises(StateError, match="before calling run"):
+    with pytest.raises(RuntimeError, match="before calling run"):
         stale.get_output_handle("product").copy_to_cpu()
     stale.run()
     assert stale.get_output_handle("product").copy_to_cpu().tolist() == [[-16, 48], [18, -8]]

@@ -7,7 +7,8 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[2] / "src"
 LAYERS = [
     "alignment compile_lock errors fingerprints interpreter paddle_ops pyinstaller_hooks",
-    "cache files graph",
+    "cache graph",
+    "files",
     "compiled",
     "formats ops preprocessing",
     "lowering",
@@ -16,7 +17,7 @@ LAYERS = [
     "compiler",
     "runtime",
     "model",
-    "quantizer ray",
+    "ocr quantizer ray",
     "inference",
     "capi compat testing",
     "cli",

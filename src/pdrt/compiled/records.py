@@ -141,6 +141,8 @@ class Signature(NamedTuple):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     dialect: str
+    class_counts: tuple[int, ...] = ()
+    """With `Settings.best_class`: the last size that the file declares for each of its own outputs."""
 
 
 class Source(NamedTuple):

@@ -5,6 +5,7 @@ import os
 from pdrt import analysis
 from pdrt.compiled.assumptions import Assumptions
 from pdrt.compiled.records import Variant
+from pdrt.compiler.adapters import adapted
 from pdrt.compiler.assembler import assemble
 from pdrt.formats import Program
 from pdrt.plugins import Backend
@@ -13,7 +14,7 @@ from pdrt.settings import Settings
 
 def compile_variant(program: Program, assumptions: Assumptions, backend: Backend, settings: Settings) -> Variant:
     argument = analysis.Argument(
-        program=program,
+        program=adapted(program, settings),
         passes=analysis.predictor_pipeline(_optional_passes(backend, settings)),
         use_gpu=not backend.on_host,
         options=settings.options,

@@ -14,6 +14,9 @@ NESTING = 32
 """Loops and branches inside one another."""
 RANK = 32
 """Dimensions of a tensor."""
+ARCHIVE_ENTRIES = 20_000
+ARCHIVE_GROWTH = 64
+"""Of a tar when it is unpacked. One under 1 MiB counts as that large."""
 
 
 def check_limit(label: str, what: str, amount: int, limit: int) -> None:

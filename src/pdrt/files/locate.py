@@ -1,4 +1,4 @@
-"""Find a model's files from a folder, a prefix or a program file."""
+"""Find a model's files from a folder, a prefix, a program file, a tar or a name on the hub."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import BinaryIO, NamedTuple
 
 from pdrt.errors import ArgumentTypeError, ModelFormatError
-from pdrt.files import limits, sniff
+from pdrt.files import hub, limits, sniff
 
 StrPath = str | os.PathLike[str]
 
@@ -49,8 +49,14 @@ def open_model_file(path: Path) -> Iterator[BinaryIO]:
 def find_program(path: StrPath) -> Path:
     """The program file that `path` stands for."""
     given = as_path(path)
+    if hub.is_on_hub(str(given)):
+        given = hub.fetched(str(given))
     if os.path.isfile(given):
-        return given
+        if _kind_of(given) not in (sniff.TAR, sniff.GZIP):
+            return given
+        from pdrt.files.archives import unpacked
+
+        given = unpacked(given)
     for suffix in _PROGRAM_SUFFIXES:
         if os.path.isfile(prefixed := f"{given}{suffix}") and not _is_other_json(Path(prefixed)):
             return Path(prefixed)

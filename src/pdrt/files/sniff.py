@@ -18,6 +18,8 @@ PIR = FileKind("a Paddle 3 program", _NOT_PARAMETERS)
 TENSORS = FileKind("a Paddle parameter file", "Pass the program (.pdmodel, .json or __model__) or its folder.")
 EMPTY = FileKind("empty", "Download or copy it again.")
 JSON = FileKind("JSON, but not a Paddle program", "Pass the .json file that was exported beside the .pdiparams file.")
+TAR = FileKind("a tar archive", "Pass that file as the model.")
+GZIP = FileKind("a gzip archive", "Unpack it or, if it holds a tar, pass that file as the model.")
 UNKNOWN = FileKind(
     "not a Paddle model file", "Pass an exported inference model: .pdmodel or .json with .pdiparams, or its folder."
 )
@@ -41,10 +43,10 @@ _SIGNATURES = [
         rb"version \S*git-lfs",
         FileKind("a Git LFS pointer, not the file it points to", "Run `git lfs pull` in that repository."),
     ),
-    (rb"\x1f\x8b", FileKind("a gzip archive", _UNPACK)),
+    (rb"\x1f\x8b", GZIP),
     (rb"PK\x03\x04", FileKind("a zip archive", _UNPACK)),
     (rb"BZh[1-9]|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd", FileKind("a compressed archive", _UNPACK)),
-    (rb"[\x00-\xff]{257}ustar", FileKind("a tar archive", _UNPACK)),
+    (rb"[\x00-\xff]{257}ustar", TAR),
     (
         rb"(\xef\xbb\xbf)?\s*<[!?a-zA-Z]",
         FileKind("an HTML or XML page, as a failed download leaves", "Check the address and download it again."),

@@ -28,14 +28,22 @@ def check_size(height: int, width: int, what: str) -> None:
         raise InputError(f"{what} is {height}x{width}. A picture must have from 1 to {MAX_PIXELS:,} pixels.")
 
 
-def read_pages(path: Path, channels: str) -> Iterator[np.ndarray]:
-    """Each is uint8 [height, width, channels], upright and opaque."""
-    with _opened(path) as opened:
+def read_pages(source: Path | bytes, channels: str, label: str = "") -> Iterator[np.ndarray]:
+    """Each is uint8 [height, width, channels], upright and opaque. `label` names the source in messages."""
+    label = label or str(source)
+    with _opened(source, label) as opened:
         for page in _pages(opened):
-            check_size(page.height, page.width, str(path))
-            picture = _opaque(_eight_bit(ImageOps.exif_transpose(_decoded(page, path)), path))
-            pixels = np.atleast_3d(np.asarray(picture.convert("L" if channels == "grey" else "RGB")))
-            yield pixels[..., ::-1] if channels == "bgr" else pixels
+            check_size(page.height, page.width, label)
+            yield as_pixels(_decoded(page, source), channels, label)
+
+
+def as_pixels(picture: Image.Image, channels: str, label: str) -> np.ndarray:
+    if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        picture = ImageOps.exif_transpose(picture)
+    picture = _opaque(_eight_bit(picture, label))
+    mode, layout = ("L", "L") if channels == "grey" else ("RGB", channels.upper())
+    data = (picture if picture.mode == mode else picture.convert(mode)).tobytes("raw", layout)
+    return np.frombuffer(data, np.uint8).reshape(picture.height, picture.width, -1)
 
 
 def read_picture(path: Path, channels: str) -> np.ndarray:
@@ -43,20 +51,22 @@ def read_picture(path: Path, channels: str) -> np.ndarray:
     return next(read_pages(path, channels))
 
 
-def count_pages(path: Path) -> int:
-    with _opened(path) as opened:
+def count_pages(source: Path | bytes) -> int:
+    with _opened(source, str(source) if isinstance(source, Path) else "The picture") as opened:
         return sum(1 for _ in _pages(opened))
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(source: Path | bytes, label: str) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as opened:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as opened:
             yield opened
     except InputError:
         raise
     except Exception as error:  # Pillow's formats raise many types for a damaged file.
-        raise InputError(f"{path} cannot be read as a picture, a .npy or a .npz file: {error}.") from error
+        raise InputError(
+            f"{label} cannot be read as a picture: {error}. Check that it is one, and that it is whole."
+        ) from error
 
 
 def _pages(picture: Image.Image) -> Iterator[Image.Image]:
@@ -80,27 +90,27 @@ def _is_page(frame: Image.Image) -> bool:
     return not tags.get(ExifTags.Base.NewSubfileType, 0) & _TIFF_THUMBNAIL_OR_MASK
 
 
-def _decoded(page: Image.Image, path: Path) -> Image.Image:
+def _decoded(page: Image.Image, source: Path | bytes) -> Image.Image:
     """Takes a JPEG that lacks only its end marker. Given the marker, libjpeg would also make up any missing pixels."""
     try:
         page.load()
     except OSError:
         if page.format not in ("JPEG", "MPO"):
             raise
-        data = path.read_bytes().rstrip(b"\xff")
+        data = (source if isinstance(source, bytes) else source.read_bytes()).rstrip(b"\xff")
         page, filled = (Image.open(io.BytesIO(data + filler + _JPEG_END)) for filler in (b"", _JPEG_FILLER))
         if page.tobytes() != filled.tobytes():
             raise
     return page
 
 
-def _eight_bit(picture: Image.Image, path: Path) -> Image.Image:
+def _eight_bit(picture: Image.Image, label: str) -> Image.Image:
     """Pillow's own conversion clips 16-bit grey where it should scale it."""
     if not picture.mode.startswith(("I", "F")):
         return picture
     pixels = np.asarray(picture)
     if picture.mode == "F" or pixels.min() < 0 or pixels.max() > 0xFFFF:
-        raise InputError(f"{path} has 32-bit pixels, whose range is unknown. Save it in 8 or 16 bits, or as a .npy.")
+        raise InputError(f"{label} has 32-bit pixels, whose range is unknown. Save it in 8 or 16 bits, or as a .npy.")
     grey = Image.fromarray(np.rint(pixels / 257).astype(np.uint8))
     if "transparency" in picture.info:
         grey.putalpha(Image.fromarray(pixels != picture.info["transparency"]))
@@ -109,6 +119,8 @@ def _eight_bit(picture: Image.Image, path: Path) -> Image.Image:
 
 def _opaque(picture: Image.Image) -> Image.Image:
     """Lays it on a ground that shows whatever borders on transparency: white if that does, else black, else grey."""
+    if picture.mode in ("1", "L", "RGB", "CMYK") and "transparency" not in picture.info:
+        return picture
     picture = picture.convert("RGBA")
     alpha = picture.getchannel("A")
     if alpha.getextrema() == (255, 255):

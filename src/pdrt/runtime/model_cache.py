@@ -41,6 +41,8 @@ class ModelCache:
         choices = (
             settings.optimizes,
             settings.passes,
+            settings.pixels,
+            settings.best_class,
             *map(sorted, (settings.skipped_passes, settings.options.low_precision_ops)),
         )
         compiled_by = classes, backend.name, backend.identity

@@ -128,14 +128,15 @@ class Variants:
         return self._adopt_cached()
 
     def _read(self, model: Program | ModelPath) -> None:
+        from pdrt.compiler.adapters import signature_of
         from pdrt.formats import load_program
 
         program = load_program(*model) if isinstance(model, ModelPath) else model
         self.label, self.files, self._digest = program.label, program.files, program.digest
         if not self._adopt_cached():
             weights = {name: value.constant for name, value in program.weights.items() if value.constant is not None}
-            self._program = program
-            self._model = CompiledModel(program.signature, Source(np.frombuffer(program.data, np.uint8), weights), ())
+            self._program, signature = program, signature_of(program, self._settings)
+            self._model = CompiledModel(signature, Source(np.frombuffer(program.data, np.uint8), weights), ())
             self._extend(self._linked, Assumptions())
 
     def _adopt_cached(self) -> bool:

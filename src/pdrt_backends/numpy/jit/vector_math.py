@@ -217,9 +217,11 @@ _DTYPE_OF = {"float": "float32", "i32": "int32", "i64": "int64", "i1": "bool"}
 
 
 def can_print(expression: Expression, operand_dtypes: Sequence[str]) -> bool:
-    dtypes = [*operand_dtypes, *("float32" if each.op in TO_LOW_PRECISION else each.dtype for each in expression)]
-    return all(dtype in _BY_DTYPE for dtype in dtypes) and all(
-        each.op == "cast" or each.op in _BY_DTYPE[dtypes[each.registers[-1]]] for each in expression
+    """A uint8 may only be an operand that is cast."""
+    results = ["float32" if each.op in TO_LOW_PRECISION else each.dtype for each in expression]
+    dtypes = [*operand_dtypes, *results]
+    return _BY_DTYPE.keys() >= {*results, *set(operand_dtypes) - {"uint8"}} and all(
+        each.op == "cast" or each.op in _BY_DTYPE.get(dtypes[each.registers[-1]], ()) for each in expression
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pdrt.compiler.buffers import width
 from pdrt.compiler.operands import STRIDED_OPS, row_strides
-from pdrt.graph import Node
+from pdrt.graph import Node, Value
 from pdrt.graph.dims import Shape, typical
 from pdrt.ops.layout import Pads, replaced
 from pdrt_backends.numpy.jit.emitter import ELEMENTS, Count, Emitter, Int, Pointer, Reg, dot
@@ -68,10 +68,10 @@ def _concat(memory: Selection, node: Node) -> Iterator[Launch]:
 @selects("pad", when=lambda node: _is_storable(node) and node.attrs["mode"] == "constant")
 def _pad(memory: Selection, node: Node) -> Iterator[Launch]:
     (x,), fill = node.operands, node.attrs["fill"]
-    return pad_into(memory, memory.strided(x), x.shape, node.attrs["pads"], fill, memory.result(node))
+    return pad_into(memory, x, x.shape, node.attrs["pads"], fill, memory.result(node))
 
 
-def pad_into(memory: Selection, source: Strided, shape: Shape, pads: Pads, fill: Any, out: Rows) -> Iterator[Launch]:
+def pad_into(memory: Selection, x: Value, shape: Shape, pads: Pads, fill: Any, out: Rows) -> Iterator[Launch]:
     full = tuple(size + sum(pair) for size, pair in zip(shape, pads))
     filler = Strided(memory.constant([fill], out.start.dtype), (0,) * len(shape))
     start, strides = out.start, row_strides(full, out.pitch)
@@ -80,7 +80,9 @@ def pad_into(memory: Selection, source: Strided, shape: Shape, pads: Pads, fill:
             if count != 0:
                 yield copy(memory, filler, Strided(start + at * strides[axis], strides), replaced(full, axis, count))
         start, full = start + before * strides[axis], replaced(full, axis, shape[axis])
-    yield copy(memory, source, Strided(start, strides), shape)
+    source = memory.strided(x)
+    lines = max(len(shape) - 2, 0) if source == memory.stored(x) else 0
+    yield copy(memory, source, Strided(start, strides), shape, in_order=lines)
 
 
 def copy(

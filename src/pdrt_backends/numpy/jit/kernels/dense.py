@@ -68,7 +68,7 @@ def _conv(memory: Selection, node: Node) -> Iterator[Launch]:
     if joins_taps and depth < FEW_CHANNELS and is_static(pads) and not layer.is_low_precision:
         sizes = tuple(size + sum(pair) for size, pair in zip(sizes, pads))
         left, shape = memory.temporary(x.shape[0] * math.prod(sizes), depth), (*x.shape[:-1], depth)
-        yield from copying.pad_into(memory, memory.strided(x), shape, ((0, 0), *pads, (0, 0)), 0, left)
+        yield from copying.pad_into(memory, x, shape, ((0, 0), *pads, (0, 0)), 0, left)
         pads = ((0, 0),) * len(pads)
     if joins_taps and pads[-1] == (0, 0) and left.pitch == depth:
         depth, taps[-1] = depth * taps[-1], 1

@@ -41,9 +41,9 @@ def accumulate(sums: Reg, left: Reg, right: Reg, precision: str) -> Reg:
 
 def _words(sums: Reg, left: Reg, right: Reg) -> Reg:
     k, lanes = sums.k, sums.lanes
+    if has_word_dot(k.target):  # LLVM 20 types the factors as words, and later releases still read that form.
+        return k.call(sums.type, f"llvm.x86.avx512.vpdpwssd.{32 * lanes}", sums, left, right, overload=None)
     pairs = [each.reinterpret(f"<{2 * lanes} x i16>") for each in (left, right)]
-    if has_word_dot(k.target):
-        return k.call(sums.type, f"llvm.x86.avx512.vpdpwssd.{32 * lanes}", sums, *pairs, overload=None)
     return sums + k.call(sums.type, _PAIR_SUMS[lanes], *pairs, overload=None)
 
 
@@ -62,7 +62,7 @@ def _bytes(sums: Reg, left: Reg, right: Reg) -> Reg:
         products = ((a ^ -ZERO_POINT).convert("sext", "i16") * b.convert("sext", "i16")).convert("sext", "i32")
         return sum((k.shuffle(products, products, range(at, 4 * lanes, 4)) for at in range(4)), sums)
     if _has_byte_dot(k.target):
-        return k.call(sums.type, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", sums, a, b, overload=None)
+        return k.call(sums.type, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", sums, left, right, overload=None)
     a, b = (each.reinterpret(f"<{2 * lanes} x i16>") for each in (left, right))
     for halves in (a & 0xFF, (b << 8) >> 8), ((a >> 8) & 0xFF, b >> 8):
         sums += k.call(sums.type, _PAIR_SUMS[lanes], *halves, overload=None)

@@ -48,12 +48,13 @@ def _pointwise(memory: Selection, node: Node) -> Iterator[Launch]:
         steps=inner.strides,
         length=length,
         expression=_expression(node),
+        dtypes=[value.dtype.name for value in node.operands],
     )
 
 
-def _load(pointer: Pointer, step: int, offset: Int, count: Count) -> Reg:
+def _load(pointer: Pointer, dtype: str, step: int, offset: Int = 0, count: Count = None) -> Reg:
     value = pointer.load(offset, count) if step else pointer.broadcast()
-    return value.differs(0) if value.element == "i8" else value
+    return value.differs(0) if dtype == "bool" else value.convert("zext", "i32") if dtype == "uint8" else value
 
 
 def pointwise(
@@ -64,16 +65,16 @@ def pointwise(
     steps: Sequence[int],
     length: Int,
     expression: Expression,
+    dtypes: Sequence[str],
 ) -> None:
     """A unit is `length` elements. With no outer axes, the units of a call are one run."""
 
     def run(starts: Ints, size: Int) -> None:
         *sources, out = (pointer + start for pointer, start in zip(pointers, starts))
-        fixed = [None if step else _load(source, 0, 0, None) for source, step in zip(sources, steps)]
+        reads = list(zip(sources, dtypes, steps))
+        fixed = [None if step else _load(source, dtype, step) for source, dtype, step in reads]
         for offset, count in k.overlapping_vectors(size):
-            operands = [
-                _load(source, 1, offset, count) if held is None else held for source, held in zip(sources, fixed)
-            ]
+            operands = [_load(*read, offset, count) if held is None else held for read, held in zip(reads, fixed)]
             value = vector_math.evaluate(expression, operands)
             out.store(value.convert("zext", "i8") if value.element == "i1" else value, offset, count)
 

@@ -1,4 +1,4 @@
-"""Ops along the last axis: softmax, layer norm and argmax."""
+"""Ops along the last axis: softmax, layer norm, argmax, and the top of a softmax."""
 
 import math
 import operator
@@ -106,15 +106,45 @@ def _arg_reduce(memory: Selection, node: Node) -> Iterator[Launch]:
     yield _launch(memory, node, arg_reduce, 3, kind=node.attrs["kind"])
 
 
+class _FirstBest:
+    """Finds the first index at which a row equals `best`, as its vectors pass. The loop must carry `indices`."""
+
+    def __init__(self, best: Reg) -> None:
+        self._best, self.indices = best, [best.k.constant(2**31 - 1, best.of("i32"))]
+
+    def see(self, values: Reg, offset: Int) -> None:
+        k = values.k
+        index = k.vector("i32", range(k.lanes)) + k.integer(offset).convert("trunc", "i32")
+        self.indices[0] = k.smaller(self.indices[0], k.select(values.equals(self._best), index, self.indices[0]))
+
+    def index(self) -> Reg:
+        k = self._best.k
+        return k.lane(k.across(self.indices[0], k.smaller)).convert("zext", "i64")
+
+
 def arg_reduce(k: Emitter, work: Work, x: Rows, out: Rows, length: Int, kind: str) -> None:
     """The first index of the best element. A NaN counts as the worst."""
     combine, worst = (k.larger, -math.inf) if kind == "max" else (k.smaller, math.inf)
     for row in k.loop(work.start, work.stop):
-        source = x[row]
-        best = fold(k, length, worst, lambda total, value: combine(value, total), source.load)
-        first = [k.constant(2**31 - 1, f"<{k.lanes} x i32>")]
-        for offset, count in k.vectors(length, first):
-            index = k.vector("i32", range(k.lanes)) + k.integer(offset).convert("trunc", "i32")
-            found = combine(source.load(offset, count, fill=worst), worst).equals(best)
-            first[0] = k.smaller(first[0], k.select(found, index, first[0]))
-        out[row][0] = k.lane(k.across(first[0], k.smaller)).convert("zext", "i64")
+        first = _FirstBest(fold(k, length, worst, lambda total, value: combine(value, total), x[row].load))
+        for offset, count in k.vectors(length, first.indices):
+            first.see(combine(x[row].load(offset, count, fill=worst), worst), offset)
+        out[row][0] = first.index()
+
+
+@selects("softmax_top", when=_along_rows)
+def _softmax_top(memory: Selection, node: Node) -> Iterator[Launch]:
+    yield _launch(memory, node, softmax_top, 8, scores=memory.result(node, 1).locally())
+
+
+def softmax_top(k: Emitter, work: Work, x: Rows, out: Rows, length: Int, scores: Rows) -> None:
+    for row in k.loop(work.start, work.stop):
+        top = fold(k, length, -math.inf, lambda total, value: k.larger(value, total), x[row].load)
+        first = _FirstBest(top)
+        held = first.indices
+        held.append(k.constant(0))
+        for offset, count in k.vectors(length, held):
+            values = x[row].load(offset, count, fill=-math.inf)
+            first.see(k.larger(values, -math.inf), offset)
+            held[1] += vector_math.bounded_exp(k.larger(SOFTMAX_FLOOR, values - top))
+        out[row][0], scores[row][0] = first.index(), 1 / k.lane(k.across(held[1], operator.add))

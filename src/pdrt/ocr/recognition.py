@@ -1,0 +1,90 @@
+"""Cuts lines out of a page, and reads them with a CTC recogniser."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+import pdrt
+from pdrt.errors import ConfigError
+from pdrt.files.locate import StrPath
+from pdrt.ocr.descriptions import characters_of
+from pdrt.ocr.detection import resized
+
+_USUAL_HEIGHT = 48
+_STEP, _NARROWEST, _WIDEST = 8, 16, 8192
+_WIDTHS_IN_OCTAVE = 8
+"""A line is stretched to the nearest of a few widths, so that lines can share a run with no padding."""
+_COLUMNS_IN_BATCH = 640
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+
+
+class Recognizer:
+    def __init__(self, path: StrPath, keys: StrPath | None, **options: Any) -> None:
+        characters = characters_of(path, keys)
+        self.model = pdrt.load(path, pixels=pdrt.Pixels(0.5, 0.5), best_class=True, **options)
+        if [port.rank for port in self.model.outputs] != [2, 2]:
+            raise ConfigError(f"{path} is no CTC text recogniser: it does not give one table of scores for each line.")
+        if (classes := self.model.class_counts[0]) > 0 and classes - len(characters) not in (1, 2):
+            raise ConfigError(
+                f"{path} tells {classes - 2:,} characters apart, but its dictionary has {len(characters):,}. "
+                "Name the one that it was trained with, with --keys, or keys=."
+            )
+        self._characters = ["", *characters, " "]
+        self._height = height if (height := self.model.inputs[0].shape[1]) > 0 else _USUAL_HEIGHT
+
+    def cut(self, picture: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """The line in `box`, upright, at the model's height and at its own width."""
+        along, across = box[1] - box[0], box[3] - box[0]
+        length, thickness = math.hypot(*along), math.hypot(*across)
+        width, finer = _width(self._height * length / thickness), max(int(thickness / self._height), 1)
+        size = width * finer, self._height * finer
+        steps = along / size[0], across / size[1]
+        # OpenCV warps no picture with a side over 32,767, and pixel centres lie at halves.
+        start = np.clip(box.min(0).astype(int) - 1, 0, np.array(picture.shape[1::-1]) - 1)
+        stop = np.maximum(box.max(0).astype(int) + 2, start + 1)
+        matrix = np.array([*steps, box[0] - start + (steps[0] + steps[1] - 1) / 2]).T
+        flags, patch = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, picture[start[1] : stop[1], start[0] : stop[0]]
+        line = cv2.warpAffine(patch, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return resized(line, width, self._height) if finer > 1 else line
+
+    def read(self, lines: Sequence[np.ndarray]) -> list[tuple[str, float]]:
+        """The text and score of lines that have one width."""
+        classes, scores = self.model(np.stack(lines)).values()
+        is_kept = classes != 0
+        is_kept[:, 1:] &= classes[:, 1:] != classes[:, :-1]
+        return [
+            self._decoded(each[kept].tolist(), sure[kept].tolist())
+            for each, sure, kept in zip(classes, scores, is_kept)
+        ]
+
+    def _decoded(self, classes: list[int], scores: list[float]) -> tuple[str, float]:
+        text = "".join([self._characters[index] for index in classes]).strip(" ")
+        return in_logical_order(text), sum(scores) / max(len(scores), 1)
+
+
+def _width(natural: float) -> int:
+    step = max(_STEP, 2 ** int(math.log2(max(natural, 1))) // _WIDTHS_IN_OCTAVE)
+    return min(max(round(natural / step) * step, _NARROWEST), _WIDEST)
+
+
+def batches(lines: Sequence[np.ndarray]) -> Iterator[list[int]]:
+    """The positions of lines that share a run, widest first. Sizes are powers of two, so that few shapes occur."""
+    widest_first = sorted(range(len(lines)), key=lambda index: -lines[index].shape[1])
+    for width, group in itertools.groupby(widest_first, lambda index: lines[index].shape[1]):
+        waiting = list(group)
+        while waiting:
+            count = 1 << max(min(len(waiting), _COLUMNS_IN_BATCH // width).bit_length() - 1, 0)
+            yield waiting[:count]
+            del waiting[:count]
+
+
+def in_logical_order(text: str) -> str:
+    """A recogniser reads from the left, so Arabic and Hebrew come out backwards, but for numbers and Latin in them."""
+    if not _RIGHT_TO_LEFT.search(text):
+        return text
+    return re.sub(r"[A-Za-z\d]+(?:[ .,:/-][A-Za-z\d]+)*", lambda run: run[0][::-1], text[::-1])
