@@ -36,6 +36,33 @@ def with_axis(b: Builder, x: Value, axis: int) -> Value:
     return b.reshape(x, shape=(*x.shape[:axis], 1, *x.shape[axis:]))
 
 
+def flat(b: Builder, x: Value) -> Value:
+    return b.reshape(x, shape=(math.prod(x.shape),))
+
+
+def column(b: Builder, x: Value) -> Value:
+    return with_axis(b, x, x.rank)
+
+
+def equal_parts(b: Builder, x: Value, count: int, axis: int) -> list[Value]:
+    size = x.shape[axis] // count
+    return [b.slice(x, axis=axis, start=index * size, count=size) for index in range(count)]
+
+
+def unstacked(b: Builder, x: Value, count: int, axis: int) -> list[Value]:
+    """The first `count` slices across `axis`, each without that axis."""
+    return [without_axes(b, b.slice(x, axis=axis, start=index, count=1), [axis]) for index in range(count)]
+
+
+def reduced_away(b: Builder, x: Value, kind: str, axes: Sequence[int]) -> Value:
+    """`reduce`, less the axes that it keeps."""
+    return without_axes(b, b.reduce(x, kind=kind, axes=tuple(axes)), axes)
+
+
+def clamp(b: Builder, x: Value, low: float | Value, high: float | Value) -> Value:
+    return b.smaller(high, b.larger(low, x))
+
+
 def with_rank(b: Builder, x: Value, rank: int) -> Value:
     """`x` with leading axes of size 1 added."""
     return b.reshape(x, shape=(1,) * (rank - x.rank) + x.shape)
@@ -72,10 +99,10 @@ def diagonal_of(b: Builder, x: Value, offset: int, row_axis: int, column_axis: i
     others = [axis for axis in range(x.rank) if axis not in (row_axis, column_axis)]
     x = b.permute(x, [*others, row_axis, column_axis])
     *outer, rows, columns = x.shape
-    row, column = max(-offset, 0), max(offset, 0)
-    count = dims.maximum(dims.minimum(rows - row, columns - column), 0)
-    flat = b.reshape(x, shape=[*outer, rows * columns])
-    return b.slice(flat, axis=len(outer), start=row * columns + column, count=count, step=columns + 1)
+    top, left = max(-offset, 0), max(offset, 0)
+    count = dims.maximum(dims.minimum(rows - top, columns - left), 0)
+    cells = b.reshape(x, shape=[*outer, rows * columns])
+    return b.slice(cells, axis=len(outer), start=top * columns + left, count=count, step=columns + 1)
 
 
 def has_channels_last(op: Op) -> bool:
@@ -95,6 +122,11 @@ def pairs(paddings: Sequence[Size], axes: int) -> Pads:
     return tuple(zip(paddings[::2], paddings[1::2]))
 
 
+def lowers_unary(formula: Formula, *names: str) -> None:
+    """Register a function of one tensor that has no attributes."""
+    lowers(*names)(functools.wraps(formula)(lambda b, op: formula(b, op.input("X"))))
+
+
 def lowers_formula(formula: Formula, *names: str) -> None:
-    """Register a function of one tensor that has no attributes. Integers become float32 first."""
-    lowers(*names)(functools.wraps(formula)(lambda b, op: formula(b, as_float(b, op.input("X")))))
+    """Like `lowers_unary`, but integers become float32 first."""
+    lowers_unary(functools.wraps(formula)(lambda b, x: formula(b, as_float(b, x))), *names)

@@ -16,6 +16,7 @@ from pdrt.graph import Value
 from pdrt.ops.operands import FLOAT, INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require
 from pdrt.ops.sampling import require_boxes
+from pdrt.ops.sequences import accumulated
 from pdrt.ops.suppression import Boxes, Polygons, best_first, decay, ranks_in_groups, suppress
 
 _MAX_POOLED_RESULTS = 1024
@@ -40,7 +41,7 @@ def box_images(xp: Namespace, counts: Array, *, rows: int) -> Array:
 @op(lambda counts: Type(np.int64, (counts.shape[0] + 1,)), host=True)
 def box_offsets(xp: Namespace, counts: Array) -> Array:
     """`counts` as offsets: 0, then their running sum."""
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+    return accumulated(counts)
 
 
 class Selection(TypedDict):

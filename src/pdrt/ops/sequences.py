@@ -3,8 +3,6 @@
 Offsets are an int64 vector that starts at 0: sequence i has the rows from `offsets[i]` up to `offsets[i + 1]`.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pdrt.errors import InputError
@@ -110,16 +108,6 @@ def window_rows(xp: Namespace, offsets: Array, *, rows: int, start: int, count: 
     return np.where((since_start < 0) | (past_end >= 0), rows + padding, wanted)
 
 
-def selected(chosen: Array, lod: Sequence[Array]) -> list[Array]:
-    """The rows of the `chosen` outermost sequences, then their LoD. With no levels, each row is a sequence."""
-    levels = []
-    for offsets in lod:
-        check_indices(chosen, offsets.size - 1, False)
-        chosen, level = spans(offsets[chosen], np.diff(offsets)[chosen])
-        levels.append(level)
-    return [chosen, *levels]
-
-
 def _select_sequences(chosen: Value, *lod: Value) -> list[Type]:
     return [indices(None), indices(chosen.shape[0] + 1), *[indices(None)] * (len(lod) - 1)]
 
@@ -130,7 +118,12 @@ def select_sequences(xp: Namespace, chosen: Array, *lod: Array) -> list[Array]:
 
     Choices may repeat. Refuses a negative one or one out of range.
     """
-    return selected(chosen, lod)
+    levels = []
+    for offsets in lod:
+        check_indices(chosen, offsets.size - 1, False)
+        chosen, level = spans(offsets[chosen], np.diff(offsets)[chosen])
+        levels.append(level)
+    return [chosen, *levels]
 
 
 def _slice_sequences(offsets: Value, starts: Value, lengths: Value) -> list[Type]:

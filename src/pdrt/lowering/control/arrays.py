@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pdrt.graph import Value, dims
+from pdrt.lowering.helpers import with_axis
 from pdrt.lowering.lod.bindings import Binding, with_levels
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -69,7 +70,7 @@ def stacked(b: Builder, array: Value, declared: Value, axis: int, stack: bool) -
     if not elements or outline(array) == MIXED:
         return b.array_join(array, axis=axis, stack=stack, **_element_type(array, declared))
     if stack:
-        elements = [b.reshape(x, shape=(*x.shape[:axis], 1, *x.shape[axis:])) for x in elements]
+        elements = [with_axis(b, x, axis) for x in elements]
     return b.concat(*elements, axis=axis)
 
 
@@ -139,8 +140,3 @@ def _pop(b: Builder, op: Op) -> dict[str, Value]:
         "Out": _given(op, "Out", _element(b, array, index, op.declared_outputs["Out"][0])),
         "Array": _given(op, "Array", _each_part(array, lambda part: b.array_without(part, index=index))),
     }
-
-
-@lowers("assign_array(X)", "memcpy_d2h_multi_io(X)")
-def _copy(b: Builder, op: Op) -> Value:
-    return op.input("X")

@@ -11,6 +11,7 @@ import numpy as np
 from pdrt.errors import UnsupportedError
 from pdrt.graph import Graph, Node, Value, dims
 from pdrt.graph.dims import Size
+from pdrt.lowering.helpers import with_rank
 from pdrt.lowering.lod.bindings import Binding, with_levels
 from pdrt.lowering.op import InvalidOpError, Op
 from pdrt.ops.arrays import EMPTY, VARIES, common_type, outline
@@ -136,8 +137,7 @@ def _merged(op: Op, arms: Sequence[_Arm], name: str, outputs: list[Value]) -> Bi
     for arm, held in zip(arms, found):
         with extending(b, arm.graph):
             if held and first.kind == "tensor":
-                widened = b.reshape(held.value, shape=(1,) * (rank - held.value.rank) + held.value.shape)
-                held = Binding(b.cast(widened, dtype=dtype), held.lod)
+                held = Binding(b.cast(with_rank(b, held.value, rank), dtype=dtype), held.lod)
             sides.append(with_levels(b, held, levels) if held else blank(b, outline(first), levels))
     parts = []
     for pair in zip(*(side.parts for side in sides)):

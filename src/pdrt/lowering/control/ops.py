@@ -187,11 +187,6 @@ def _recurrent(b: Builder, op: Op) -> dict[str, list[Value]]:
     return {"outputs": [b.slice(x, axis=0, start=steps - 1, count=steps, step=-1) if reverse else x for x in results]}
 
 
-@lowers("rnn_memory_helper")
-def _memory(b: Builder, op: Op) -> Value:
-    return op.input("X")
-
-
 @lowers("assert", "assert(Cond, Data)")
 def _assert(b: Builder, op: Op) -> None:
     (holds,) = b.sizes_of(b.scalar(op.input("Cond"), np.bool_))

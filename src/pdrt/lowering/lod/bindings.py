@@ -58,10 +58,8 @@ def passed_on(b: Builder, op: Op, result: Any) -> LoD:
     if not result.rank or not source.value.rank or op.name in drop_it:
         return ()
     rows, before = result.shape[0], source.value.shape[0]
-    if rows == before or (op.name in _KEEP_THEIR_ROWS and before != 1):
+    if rows == before or (op.name == "concat" and not op.is_pir) or (op.name in _KEEP_THEIR_ROWS and before != 1):
         return source.lod
-    if op.name == "concat" and not op.is_pir:
-        return _concatenated(b, op, result)
     if _as_declared(rows - before) != 0:
         return ()
     keeps_rows = equal(rows, before)  # The trips of a loop may differ in this, and no decision serves both.
@@ -71,13 +69,6 @@ def passed_on(b: Builder, op: Op, result: Any) -> LoD:
 
 def _as_declared(size: dims.Size) -> dims.Size:
     return dims.substitute(size, lambda symbol: symbol.hint or symbol.size)
-
-
-def _concatenated(b: Builder, op: Op, result: Value) -> LoD:
-    lods = [op.lod("X", index) for index in range(len(op.declared_inputs["X"]))]
-    if op.axis(result.rank, "AxisTensor", "axis", default=0):
-        return lods[0]
-    return joined_lod(b, lods) if len(set(map(len, lods))) == 1 else ()
 
 
 def lengths_of(b: Builder, offsets: Value) -> Value:

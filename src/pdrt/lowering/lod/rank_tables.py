@@ -8,8 +8,9 @@ import numpy as np
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
 from pdrt.lowering.control.arrays import stacked
+from pdrt.lowering.helpers import flat
 from pdrt.lowering.lod.bindings import Binding, joined_lod, lengths_of
-from pdrt.lowering.lod.sequences import absolute, flat, lod_level, required_lod, select, with_padding_row
+from pdrt.lowering.lod.sequences import absolute, lod_level, required_lod, select, with_padding_row
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -101,11 +102,9 @@ def _split(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("merge_lod_tensor", "merge_lod_tensor_infer")
 def _merge(b: Builder, op: Op) -> Value:
-    sides, parts = _sides(b, op), []
-    for slot, side in zip(("InTrue", "InFalse"), sides):
-        held = op.binding(slot)
+    sides, parts = _sides(b, op), [op.binding("InTrue"), op.binding("InFalse")]
+    for held, side in zip(parts, sides):
         b.require(equal(_items(held), side.shape[0]), "a branch gives {} items for {}", _items(held), side.shape[0])
-        parts.append(held)
     lod = joined_lod(b, [part.lod for part in parts])
     rows = b.join_rows(*(part.value for part in parts))
     return _selected(b, op, "Out", Binding(rows, lod), b.longest_first(b.neg(b.concat(*sides, axis=0))))

@@ -11,6 +11,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
 from pdrt.lowering.formulas import held_as
+from pdrt.lowering.helpers import along, column, flat, positions, unstacked, with_rank
 from pdrt.lowering.lod.bindings import Binding, LoD, joined_lod, with_levels
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -39,10 +40,6 @@ def lod_level(op: Op, lod: LoD, name: str, default: int) -> int:
     return level % len(lod)
 
 
-def flat(b: Builder, x: Value) -> Value:
-    return b.reshape(x, shape=(math.prod(x.shape),))
-
-
 def flat_indices(b: Builder, x: Value) -> Value:
     return b.cast(flat(b, x), dtype=np.dtype(np.int64))
 
@@ -60,8 +57,8 @@ def packed(b: Builder, x: Value, lengths: Value, rows: Size | None = None) -> tu
     """The real steps of (sequence, step, ...) as rows; and their offsets. Give their number if it is known."""
     batch, steps, *rest = x.shape
     b.require(equal(lengths.shape, (batch,)), "it has {} lengths for {} sequences", lengths.shape, batch)
-    positions, offsets = b.packed_rows(lengths, steps=steps, rows=rows)
-    return b.take(b.reshape(x, shape=(batch * steps, *rest)), positions, axis=0), offsets
+    places, offsets = b.packed_rows(lengths, steps=steps, rows=rows)
+    return b.take(b.reshape(x, shape=(batch * steps, *rest)), places, axis=0), offsets
 
 
 def select(b: Builder, x: Value, lod: LoD, chosen: Value) -> tuple[Value, LoD]:
@@ -92,13 +89,13 @@ def _pool(b: Builder, op: Op) -> Value:
 @lowers("sequence_softmax", "sequence_softmax(X)")
 def _softmax(b: Builder, op: Op) -> Value:
     x, offsets = op.input("X"), required_lod(op, "X")[-1]
-    column = b.reshape(x, shape=x.shape[:1])
+    scores = b.reshape(x, shape=x.shape[:1])
     sequence = b.sequence_of_rows(offsets, rows=x.shape[0])
 
     def pooled(values: Value, kind: str) -> Value:
         return b.take(b.pool_sequences(values, offsets, kind=kind, fill=0), sequence, axis=0)
 
-    weights = b.exp(b.sub(column, pooled(column, "max")))
+    weights = b.exp(b.sub(scores, pooled(scores, "max")))
     return b.reshape(b.div(weights, pooled(weights, "sum")), shape=x.shape)
 
 
@@ -163,8 +160,7 @@ def _pad(b: Builder, op: Op) -> dict[str, Value]:
     rows, lengths = b.padded_rows(
         absolute(b, lod, 0), rows=x.shape[0], steps=None if steps == -1 else steps, filler=x.shape[0]
     )
-    fill = b.reshape(fill, shape=(1,) * (x.rank - fill.rank) + fill.shape)
-    source = b.concat(x, b.broadcast_to(fill, shape=(1, *x.shape[1:])), axis=0)
+    source = b.concat(x, b.broadcast_to(with_rank(b, fill, x.rank), shape=(1, *x.shape[1:])), axis=0)
     op.output_lods |= {"Out": (), "Length": ()}
     return {"Out": b.take(source, rows, axis=0), "Length": _as_declared(b, op, "Length", lengths)}
 
@@ -172,7 +168,7 @@ def _pad(b: Builder, op: Op) -> dict[str, Value]:
 def _as_declared(b: Builder, op: Op, slot: str, vector: Value) -> Value:
     """Early releases gave a column where later ones give a vector."""
     is_column = any(declared.rank == 2 for declared in op.declared_outputs.get(slot, ()))
-    return b.reshape(vector, shape=(*vector.shape, 1)) if is_column else vector
+    return column(b, vector) if is_column else vector
 
 
 def absolute(b: Builder, lod: LoD, level: int) -> Value:
@@ -184,7 +180,7 @@ def absolute(b: Builder, lod: LoD, level: int) -> Value:
 def _unpad(b: Builder, op: Op) -> Value:
     rows, offsets = packed(b, op.input("X", min_rank=2), flat_indices(b, op.input("Length")))
     op.output_lods["Out"] = (offsets,)
-    return b.reshape(rows, shape=(*rows.shape, 1)) if rows.rank == 1 else rows
+    return column(b, rows) if rows.rank == 1 else rows
 
 
 @lowers("sequence_mask", "sequence_mask(X, MaxLenTensor) -> Y")
@@ -195,7 +191,7 @@ def _mask(b: Builder, op: Op) -> dict[str, Value]:
         steps = dims.apply(unless_negative, steps, longest)
     time = b.cast(b.iota(count=steps, dtype=np.dtype(np.int64)), dtype=x.dtype)
     op.output_lods["Y"] = ()
-    return {"Y": b.cast(b.less(time, b.reshape(x, shape=(*x.shape, 1))), dtype=op.dtype("out_dtype", default=np.int64))}
+    return {"Y": b.cast(b.less(time, column(b, x)), dtype=op.dtype("out_dtype", default=np.int64))}
 
 
 @lowers("sequence_concat")
@@ -243,12 +239,11 @@ def _slice(b: Builder, op: Op) -> Value:
 
 @lowers("sequence_erase")
 def _erase(b: Builder, op: Op) -> Value:
-    tokens, lod = flat(b, op.input("X")), required_lod(op, "X")
-    column = b.reshape(tokens, shape=(*tokens.shape, 1))
-    differs = b.not_equal(column, b.constant([op.integers("tokens", default=[])], tokens.dtype))
+    tokens, lod = column(b, flat(b, op.input("X"))), required_lod(op, "X")
+    differs = b.not_equal(tokens, b.constant([op.integers("tokens", default=[])], tokens.dtype))
     rows, offsets = b.filter_rows(flat(b, b.reduce(differs, kind="all", axes=(1,))), lod[-1])
     op.output_lods["Out"] = (*lod[:-1], offsets)
-    return b.take(column, rows, axis=0)
+    return b.take(tokens, rows, axis=0)
 
 
 @lowers("lod_reset", "lod_reset(X, Y)")
@@ -274,7 +269,7 @@ def _image_to_sequence(b: Builder, op: Op) -> Value:
         b.require(at_most(size, x.shape[axis]), "a window of {} does not fit {}", size, x.shape[axis])
         starts = even_offsets(b, (x.shape[axis] - size) // stride, stride)
         within = b.iota(count=size, dtype=starts.dtype)
-        x = b.take(x, b.add(b.reshape(starts, shape=(*starts.shape, 1)), within), axis=axis)
+        x = b.take(x, b.add(column(b, starts), within), axis=axis)
     batch, channels, height, _, width, _ = x.shape
     rows = b.reshape(b.permute(x, (0, 2, 4, 1, 3, 5)), shape=(batch * height * width, channels * math.prod(window)))
     offsets = even_offsets(b, batch, height * width)
@@ -291,23 +286,20 @@ def _image_to_sequence(b: Builder, op: Op) -> Value:
 
 def _top_left(b: Builder, counts: Value, height: Size, width: Size) -> Value:
     """A flat mask of each image's first `counts` rows and columns. Paddle does not crop a lone image."""
-    batch = counts.shape[0]
-    inside = []
-    for axis, shape in enumerate([(1, height, 1), (1, 1, width)]):
-        limit = b.reshape(b.slice(counts, axis=1, start=axis, count=1), shape=(batch, 1, 1))
-        inside.append(b.less(b.reshape(b.iota(count=math.prod(shape), dtype=counts.dtype), shape=shape), limit))
-    return flat(b, b.logical_or(b.logical_and(*inside), b.equal(b.scalar(batch, np.int64), 1)))
+    shape, limits = (counts.shape[0], height, width), unstacked(b, counts, 2, 1)
+    inside = [b.less(positions(b, shape, axis), along(b, limit, 0, 3)) for axis, limit in enumerate(limits, 1)]
+    return flat(b, b.logical_or(b.logical_and(*inside), b.equal(b.scalar(shape[0], np.int64), 1)))
 
 
 @lowers("add_position_encoding", "add_position_encoding(X)")
 def _add_positions(b: Builder, op: Op) -> Value:
     x, wide = op.input("X", min_rank=2), np.dtype(np.float64)
     half = x.shape[-1] // 2
-    positions = b.iota(count=x.shape[-2], dtype=np.dtype(np.int64))
+    steps = b.iota(count=x.shape[-2], dtype=np.dtype(np.int64))
     if x.rank == 2:
-        positions = b.sub(positions, _bounds(b, required_lod(op, "X")[0], x.shape[0])[0])
+        steps = b.sub(steps, _bounds(b, required_lod(op, "X")[0], x.shape[0])[0])
     last = b.scalar(half - 1, wide)
     periods = b.pow(10000.0, b.where(b.greater(last, 0), b.div(b.iota(count=half, dtype=wide), last), 1.0))
-    angles = b.div(b.reshape(b.cast(positions, dtype=wide), shape=(x.shape[-2], 1)), periods)
+    angles = b.div(column(b, b.cast(steps, dtype=wide)), periods)
     waves = b.mul(b.concat(b.sin(angles), b.cos(angles), axis=1), op.number("beta", default=1.0))
     return b.add(b.mul(x, op.number("alpha", default=1.0)), b.cast(waves, dtype=x.dtype))

@@ -6,9 +6,9 @@ import numpy as np
 
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
+from pdrt.lowering.helpers import column, flat
 from pdrt.lowering.lod.sequences import (
     absolute,
-    flat,
     flat_indices,
     lod_level,
     packed,
@@ -26,10 +26,6 @@ def _row(b: Builder, matrix: Value, index: dims.Size) -> Value:
     return flat(b, b.slice(matrix, axis=0, start=index, count=1))
 
 
-def _column(b: Builder, vector: Value) -> Value:
-    return b.reshape(vector, shape=(*vector.shape, 1))
-
-
 @lowers("crf_decoding", "crf_decoding(Emission, Transition, Label, Length) -> ViterbiPath")
 def _crf_decoding(b: Builder, op: Op) -> dict[str, Value]:
     given = op.optional("Length")
@@ -40,11 +36,11 @@ def _crf_decoding(b: Builder, op: Op) -> dict[str, Value]:
     transitions = b.slice(weights, axis=0, start=2, count=weights.shape[0] - 2)
     _, path = b.viterbi(steps, lengths, transitions, _row(b, weights, 0), _row(b, weights, 1))
     if not given:
-        path = _column(b, packed(b, path, lengths, emissions.shape[0])[0])
+        path = column(b, packed(b, path, lengths, emissions.shape[0])[0])
     if label := op.optional("Label"):
         right = b.equal(path, b.reshape(label, shape=path.shape))
         if given:
-            right = b.logical_and(right, b.less(b.iota(count=path.shape[1], dtype=path.dtype), _column(b, lengths)))
+            right = b.logical_and(right, b.less(b.iota(count=path.shape[1], dtype=path.dtype), column(b, lengths)))
         path = b.cast(right, dtype=path.dtype)
     return {"ViterbiPath": path}
 
@@ -81,10 +77,10 @@ def _ctc_align(b: Builder, op: Op) -> dict[str, Value]:
     if not op.optional("InputLength"):
         op.output_lods["Output"] = (offsets,)
         never_empty = b.slice(with_padding_row(b, kept, -1), axis=0, start=0, count=dims.maximum(count, 1))
-        return {"Output": _column(b, never_empty)}
+        return {"Output": column(b, never_empty)}
     grid, lengths = b.padded_rows(offsets, rows=count, steps=op.input("Input").shape[1], filler=count)
     output = b.take(with_padding_row(b, kept, op.integer("padding_value", default=0)), grid, axis=0)
-    return {"Output": output, "OutputLength": b.cast(_column(b, lengths), dtype=tokens.dtype)}
+    return {"Output": output, "OutputLength": b.cast(column(b, lengths), dtype=tokens.dtype)}
 
 
 @lowers("edit_distance", "edit_distance(Hyps, Refs, HypsLength, RefsLength) -> SequenceNum, Out")
@@ -115,8 +111,8 @@ def _beam_search(b: Builder, op: Op) -> dict[str, Value]:
     chosen, prefixes = b.beam_step(flat(b, last_ids), scores, sources, width=op.integer("beam_size"), end_id=end_id)
     op.output_lods |= {"selected_ids": (sources, prefixes), "selected_scores": (sources, prefixes)}
     return {
-        "selected_ids": _column(b, b.take(flat(b, ids), chosen, axis=0)),
-        "selected_scores": _column(b, b.take(flat(b, scores), chosen, axis=0)),
+        "selected_ids": column(b, b.take(flat(b, ids), chosen, axis=0)),
+        "selected_scores": column(b, b.take(flat(b, scores), chosen, axis=0)),
         "parent_idx": b.cast(b.sequence_of_rows(prefixes, rows=chosen.shape[0]), dtype=np.dtype(np.int32)),
     }
 

@@ -4,7 +4,7 @@ import math
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
-from pdrt.lowering.helpers import along
+from pdrt.lowering.helpers import along, flat
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -61,8 +61,7 @@ def _fake_quantise(b: Builder, op: Op, scale: Value, axis: int = -1) -> dict[str
 
 
 def _absolute_maximum(b: Builder, x: Value, axis: int = -1) -> Value:
-    peaks = b.reduce(b.abs(x), kind="max", axes=tuple(each for each in range(x.rank) if each != axis))
-    return b.reshape(peaks, shape=(math.prod(peaks.shape),))
+    return flat(b, b.reduce(b.abs(x), kind="max", axes=tuple(each for each in range(x.rank) if each != axis)))
 
 
 @lowers(
@@ -95,11 +94,6 @@ def _by_channel_maxima(b: Builder, op: Op) -> dict[str, Value]:
 def _by_learnt_scale(b: Builder, op: Op) -> dict[str, Value]:
     """Inference never updates the scale, whatever `is_test` says."""
     return _fake_quantise(b, op, op.input("InScale"))
-
-
-@lowers("moving_average_abs_max_scale", "moving_average_abs_max_scale(X, InAccum, InState) -> Out, OutScale")
-def _observer(b: Builder, op: Op) -> Value:
-    return op.input("X")
 
 
 @lowers(

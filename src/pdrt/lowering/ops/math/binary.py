@@ -9,7 +9,7 @@ from pdrt.graph import Value, dims
 from pdrt.lowering import releases
 from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.formulas import are_sizes, as_float, power, promoted, truncating_divide
-from pdrt.lowering.helpers import broadcast_together, scalar_of_era
+from pdrt.lowering.helpers import broadcast_together, lowers_unary, reduced_away, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -117,7 +117,7 @@ def _equal(b: Builder, op: Op) -> Value:
 
 
 def _all(b: Builder, op: Op, x: Value) -> Value:
-    return scalar_of_era(b, op, b.reshape(b.reduce(x, kind="all", axes=tuple(range(x.rank))), shape=()))
+    return scalar_of_era(b, op, reduced_away(b, x, "all", range(x.rank)))
 
 
 @lowers("equal_all", "equal_all(X, Y)")
@@ -153,15 +153,8 @@ def _logical(b: Builder, op: Op) -> Value:
     return getattr(b, op.name)(_truth(b, op.input("X")), _truth(b, op.input("Y")))
 
 
-@lowers("logical_not", "logical_not(X)")
-def _logical_not(b: Builder, op: Op) -> Value:
-    return b.logical_not(_truth(b, op.input("X")))
-
-
-@lowers("bitwise_not", "bitwise_not(X)")
-def _bitwise_not(b: Builder, op: Op) -> Value:
-    x = op.input("X")
-    return b.logical_not(x) if x.dtype.kind == "b" else b.bitwise_not(x)
+lowers_unary(lambda b, x: b.logical_not(_truth(b, x)), "logical_not", "logical_not(X)")
+lowers_unary(lambda b, x: b.logical_not(x) if x.dtype == bool else b.bitwise_not(x), "bitwise_not", "bitwise_not(X)")
 
 
 @lowers("where", "where(Condition, X, Y)", overwrites=1)

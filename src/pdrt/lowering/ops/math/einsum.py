@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
-from pdrt.lowering.helpers import diagonal_of, scalar_of_era
+from pdrt.lowering.helpers import diagonal_of, reduced_away, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.math.products import matrix_product
 from pdrt.lowering.registry import lowers
@@ -53,8 +53,7 @@ def _simplified(b: Builder, term: _Term, needed: Collection[str]) -> _Term:
         value = diagonal_of(b, value, 0, first, second)
         labels = [*(label for axis, label in enumerate(labels) if axis not in (first, second)), repeated]
     if summed := tuple(axis for axis, label in enumerate(labels) if label not in needed):
-        kept = [size for axis, size in enumerate(value.shape) if axis not in summed]
-        value = b.reshape(b.reduce(value, kind="sum", axes=summed), shape=kept)
+        value = reduced_away(b, value, "sum", summed)
     return _Term(value, [label for label in labels if label in needed])
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering.formulas import as_float
-from pdrt.lowering.helpers import broadcast_together
+from pdrt.lowering.helpers import broadcast_together, column, lowers_unary, unstacked
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.math.products import transposed
 from pdrt.lowering.registry import lowers
@@ -17,21 +17,17 @@ def _parts(b: Builder, x: Value) -> list[Value]:
     return b.complex_parts(x) if x.dtype.kind == "c" else [x, b.full(x.shape, 0, x.dtype)]
 
 
-def _conjugate(b: Builder, x: Value) -> Value:
+def conjugate(b: Builder, x: Value) -> Value:
     if x.dtype.kind != "c":
         return x
     real, imaginary = b.complex_parts(x)
     return b.complex_from_parts(real, b.neg(imaginary))
 
 
-@lowers("real", "real(X)", "imag", "imag(X)")
-def _part(b: Builder, op: Op) -> Value:
-    return _parts(b, op.input("X"))[op.name == "imag"]
-
-
-@lowers("conj", "conj(X)")
-def _conj(b: Builder, op: Op) -> Value:
-    return _conjugate(b, op.input("X"))
+lowers_unary(lambda b, x: _parts(b, x)[0], "real", "real(X)")
+lowers_unary(lambda b, x: _parts(b, x)[1], "imag", "imag(X)")
+lowers_unary(lambda b, x: b.concat(*(column(b, part) for part in _parts(b, x)), axis=x.rank), "as_real", "as_real(X)")
+lowers_unary(conjugate, "conj", "conj(X)")
 
 
 @lowers("angle", "angle(X)")
@@ -45,18 +41,11 @@ def _complex(b: Builder, op: Op) -> Value:
     return b.complex_from_parts(*broadcast_together(b, [op.input("X"), op.input("Y")]))
 
 
-@lowers("as_real", "as_real(X)")
-def _as_real(b: Builder, op: Op) -> Value:
-    x = op.input("X")
-    return b.concat(*(b.reshape(part, shape=(*x.shape, 1)) for part in _parts(b, x)), axis=x.rank)
-
-
 @lowers("as_complex", "as_complex(X)")
 def _as_complex(b: Builder, op: Op) -> Value:
     x = op.input("X", min_rank=1)
     b.require(equal(x.shape[-1], 2), "the last axis of {} must have size 2", x.shape)
-    parts = (b.slice(x, axis=x.rank - 1, start=start, count=1) for start in range(2))
-    return b.complex_from_parts(*(b.reshape(part, shape=x.shape[:-1]) for part in parts))
+    return b.complex_from_parts(*unstacked(b, x, 2, x.rank - 1))
 
 
 @lowers("fft_r2c", "fft_r2c(X)", "fft_c2c", "fft_c2c(X)", "fft_c2r", "fft_c2r(X)")
@@ -76,7 +65,7 @@ def _fft(b: Builder, op: Op) -> Value:
     if forward != (kind == "irfftn"):
         return b.fft(x, kind=kind, axes=axes, sizes=sizes, norm=norm)
     norm = {"forward": "backward", "backward": "forward"}.get(norm, norm)
-    return _conjugate(b, b.fft(_conjugate(b, x), kind=kind, axes=axes, sizes=sizes, norm=norm))
+    return conjugate(b, b.fft(conjugate(b, x), kind=kind, axes=axes, sizes=sizes, norm=norm))
 
 
 def _frames(b: Builder, x: Value, length: int, hop: int) -> Value:

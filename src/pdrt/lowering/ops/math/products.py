@@ -7,7 +7,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering import releases
 from pdrt.lowering.formulas import promoted
-from pdrt.lowering.helpers import diagonal_of, scalar_of_era
+from pdrt.lowering.helpers import column, diagonal_of, flat, reduced_away, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -24,7 +24,7 @@ def matrix_product(b: Builder, x: Value, y: Value) -> Value:
         raise InputError("a matrix product needs operands of rank 1 or more")
     left, right = promoted(b, x, y)
     left = left if x.rank > 1 else b.reshape(left, shape=(1, *x.shape))
-    right = right if y.rank > 1 else b.reshape(right, shape=(*y.shape, 1))
+    right = right if y.rank > 1 else column(b, right)
     result = b.matmul(*((left, right) if right.rank == 2 else b.broadcast(left, right, keep=2)))
     *batch, rows, columns = result.shape
     return b.reshape(result, shape=(*batch, *[rows] * (x.rank > 1), *[columns] * (y.rank > 1)))
@@ -58,7 +58,7 @@ def _fluid_matmul(b: Builder, op: Op) -> Value:
     x, y = op.input("X"), op.input("Y")
     flip_x, flip_y = (op.flag(f"transpose_{side}", f"transpose_{side.lower()}", default=False) for side in "XY")
     if flip_x:
-        x = transposed(b, x) if x.rank > 1 else b.reshape(x, shape=(*x.shape, 1))
+        x = transposed(b, x) if x.rank > 1 else column(b, x)
     if flip_y:
         y = transposed(b, y) if y.rank > 1 else b.reshape(y, shape=(1, *y.shape))
     batches = (math.prod(value.shape[:-2]) for value in (x, y))
@@ -88,7 +88,7 @@ def _flattening_product(b: Builder, op: Op) -> Value:
 
 def _with_bias(b: Builder, op: Op, x: Value) -> Value:
     bias = op.optional("Bias")
-    return x if bias is None else b.add(x, b.reshape(bias, shape=(math.prod(bias.shape),)))
+    return x if bias is None else b.add(x, flat(b, bias))
 
 
 @lowers("fc", "fc(Input, W, Bias)")
@@ -131,7 +131,7 @@ def _bilinear(b: Builder, op: Op) -> Value:
     x, y, w = op.input("X", rank=2), op.input("Y", rank=2), op.input("Weight", rank=3)
     outputs, _, width = w.shape
     mixed = b.matmul(x, _as_matrix(b, b.permute(w, (1, 0, 2)), 1))
-    result = matrix_product(b, b.reshape(mixed, shape=(x.shape[0], outputs, width)), b.reshape(y, shape=(*y.shape, 1)))
+    result = matrix_product(b, b.reshape(mixed, shape=(x.shape[0], outputs, width)), column(b, y))
     return _with_bias(b, op, b.reshape(result, shape=result.shape[:2]))
 
 
@@ -171,5 +171,4 @@ def _trace(b: Builder, op: Op) -> Value:
     if op.release < releases.TRACE_KEEPS_AXIS_ORDER:
         axes = min(axes), max(axes)
     elements = diagonal_of(b, x, op.integer("offset", default=0), *axes)
-    total = b.reduce(elements, kind="sum", axes=(elements.rank - 1,))
-    return scalar_of_era(b, op, b.reshape(total, shape=elements.shape[:-1]))
+    return scalar_of_era(b, op, reduced_away(b, elements, "sum", [elements.rank - 1]))

@@ -11,7 +11,7 @@ from pdrt.graph import Value, dims
 from pdrt.graph.dims import Size
 from pdrt.lowering import releases
 from pdrt.lowering.formulas import as_float, magnitude, power
-from pdrt.lowering.helpers import positions, scalar_of_era
+from pdrt.lowering.helpers import flat, positions, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -194,7 +194,7 @@ def _arg_extreme(b: Builder, op: Op) -> Value:
     def reducer(x: Value, axes: Axes) -> Value:
         if len(axes) == 1:
             return b.arg_reduce(x, kind=kind, axis=axes[0])
-        return b.reshape(b.arg_reduce(_flat(b, x), kind=kind, axis=0), shape=(1,) * x.rank)
+        return b.reshape(b.arg_reduce(flat(b, x), kind=kind, axis=0), shape=(1,) * x.rank)
 
     dtype = op.dtype(default=np.int64)
     if dtype.kind not in "iu":
@@ -202,16 +202,12 @@ def _arg_extreme(b: Builder, op: Op) -> Value:
     return b.cast(_as_asked(b, op, op.input("X"), reducer), dtype=dtype)
 
 
-def _flat(b: Builder, x: Value) -> Value:
-    return b.reshape(x, shape=(math.prod(x.shape),))
-
-
 @lowers("cumsum", "cumsum(X, axis)", "cumprod", "cumprod(X)")
 def _running_total(b: Builder, op: Op) -> Value:
     x, axis = op.input("X"), op.size("axis", "dim", default=-1)
     if op.flag("flatten", default=False):
-        x, axis = _flat(b, x), 0
-    rows = x if x.rank else _flat(b, x)
+        x, axis = flat(b, x), 0
+    rows = x if x.rank else flat(b, x)
     (axis,) = _checked_axes(b, rows, [axis])
     if not isinstance(axis, int):
         rows, axis = _around(b, rows, axis), 1
@@ -233,7 +229,7 @@ def _median(b: Builder, op: Op) -> Value:
         usable = b.greater(numbers, 0) if op.name == "nanmedian" else b.equal(numbers, count)
         starts = b.mul(positions(b, rows.shape, 0), count)
         lower, upper = (
-            b.take(_flat(b, ordered), b.add(starts, b.where(usable, b.floor_divide(twice, 2), count - 1)), axis=0)
+            b.take(flat(b, ordered), b.add(starts, b.where(usable, b.floor_divide(twice, 2), count - 1)), axis=0)
             for twice in (b.sub(numbers, 1), numbers)
         )
         median = b.mul(b.add(as_float(b, lower), as_float(b, upper)), 0.5) if averages else lower

@@ -10,7 +10,7 @@ from pdrt.graph import Value
 from pdrt.lowering import releases
 from pdrt.lowering.bfloat16 import interim
 from pdrt.lowering.formulas import as_float, magnitude, power, round_half_away, to_integer
-from pdrt.lowering.helpers import Formula, lowers_formula
+from pdrt.lowering.helpers import Formula, clamp, lowers_formula, lowers_unary
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -44,14 +44,8 @@ for _name, _formula in _FORMULAS.items():
     lowers_formula(_formula, _name, f"{_name}(X)")
 
 
-@lowers("abs", "abs(X)")
-def _abs(b: Builder, op: Op) -> Value:
-    return magnitude(b, op.input("X"))
-
-
-@lowers("square", "square(X)")
-def _square(b: Builder, op: Op) -> Value:
-    return b.mul(op.input("X"), op.input("X"))
+lowers_unary(lambda b, x: magnitude(b, x), "abs", "abs(X)")
+lowers_unary(lambda b, x: b.mul(x, x), "square", "square(X)")
 
 
 @lowers("sign", "sign(X)")
@@ -87,8 +81,7 @@ def _classify(b: Builder, x: Value, test: str) -> Value:
 
 @lowers("isfinite_v2", "isfinite(X)", "isinf_v2", "isinf(X)", "isnan_v2", "isnan(X)")
 def _classify_each(b: Builder, op: Op) -> Value:
-    tests = {"isfinite_v2": "isfinite", "isinf_v2": "isinf", "isnan_v2": "isnan"}
-    return _classify(b, op.input("X"), tests.get(op.name, op.name))
+    return _classify(b, op.input("X"), op.name.removesuffix("_v2"))
 
 
 @lowers("isfinite", "isinf", "isnan")
@@ -103,7 +96,7 @@ def _classify_whole(b: Builder, op: Op) -> Value:
 def _logit(b: Builder, op: Op) -> Value:
     x, margin = op.input("X"), op.number("eps", default=1e-6)
     if margin:
-        x = b.smaller(1 - margin, b.larger(margin, x))
+        x = clamp(b, x, margin, 1 - margin)
     return b.log(b.div(x, b.sub(1, x)))
 
 
@@ -144,7 +137,7 @@ def _clip(b: Builder, op: Op) -> Value:
     high = _bound(b, op.scalar("Max", "max", default=math.inf), x.dtype)
     if x.dtype.kind != "f":
         return b.minimum(b.maximum(x, low), high)
-    return b.smaller(high, b.larger(low, x))
+    return clamp(b, x, low, high)
 
 
 @lowers("cast", "cast(X)")

@@ -7,7 +7,7 @@ import numpy as np
 from pdrt.graph import Value
 from pdrt.lowering import releases
 from pdrt.lowering.formulas import reciprocal
-from pdrt.lowering.helpers import along, lowers_formula
+from pdrt.lowering.helpers import along, clamp, equal_parts, lowers_formula, reduced_away
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -26,10 +26,6 @@ def log1p_exp_tail(b: Builder, x: Value) -> Value:
     return b.log1p(b.exp(b.neg(b.abs(x))))
 
 
-def _clamp(b: Builder, x: Value, low: float, high: float) -> Value:
-    return b.smaller(high, b.larger(low, x))
-
-
 def _retired(op: Op, name: str, fixed: float) -> float:
     """An attribute that later releases still write but no longer read."""
     return op.number(name, default=fixed) if op.release < releases.ACTIVATION_ATTRIBUTES_ARE_IGNORED else fixed
@@ -43,12 +39,12 @@ def _relu(b: Builder, op: Op) -> Value:
 
 @lowers("relu6", "relu6(X)")
 def _relu6(b: Builder, op: Op) -> Value:
-    return _clamp(b, op.input("X"), 0, _retired(op, "threshold", 6.0))
+    return clamp(b, op.input("X"), 0, _retired(op, "threshold", 6.0))
 
 
 @lowers("brelu", "hardtanh(X)")
 def _hardtanh(b: Builder, op: Op) -> Value:
-    return _clamp(b, op.input("X"), op.number("t_min", default=0.0), op.number("t_max", default=24.0))
+    return clamp(b, op.input("X"), op.number("t_min", default=0.0), op.number("t_max", default=24.0))
 
 
 @lowers("leaky_relu", "leaky_relu(X)")
@@ -114,14 +110,14 @@ def _gelu(b: Builder, op: Op) -> Value:
 @lowers("hard_sigmoid", "hardsigmoid(X)")
 def _hard_sigmoid(b: Builder, op: Op) -> Value:
     line = b.add(b.mul(op.input("X"), op.number("slope", default=0.2)), op.number("offset", default=0.5))
-    return _clamp(b, line, 0, 1)
+    return clamp(b, line, 0, 1)
 
 
 @lowers("hard_swish", "hardswish(X)")
 def _hard_swish(b: Builder, op: Op) -> Value:
     x, scale = op.input("X"), np.float64(_retired(op, "scale", 6.0))  # Paddle divides by zero too
     line = b.add(b.mul(x, 1 / scale), _retired(op, "offset", 3.0) / scale)
-    return b.mul(x, _clamp(b, line, *sorted((0, _retired(op, "threshold", 6.0) / scale))))
+    return b.mul(x, clamp(b, line, *sorted((0, _retired(op, "threshold", 6.0) / scale))))
 
 
 @lowers("swish", "swish(X)")
@@ -134,8 +130,7 @@ def _swish(b: Builder, op: Op) -> Value:
 def _swiglu(b: Builder, op: Op) -> Value:
     x, y = op.input("X", min_rank=1), op.optional("Y")
     if y is None:
-        half = x.shape[-1] // 2
-        x, y = (b.slice(x, axis=x.rank - 1, start=start, count=half) for start in (0, half))
+        x, y = equal_parts(b, x, 2, x.rank - 1)
     return b.mul(b.mul(x, b.sigmoid(x)), y)
 
 
@@ -149,7 +144,7 @@ def _hard_shrink(b: Builder, op: Op) -> Value:
 @lowers("softshrink", "softshrink(X)")
 def _softshrink(b: Builder, op: Op) -> Value:
     x, margin = op.input("X"), op.number("lambda", "threshold", default=0.5)
-    return b.sub(x, _clamp(b, x, -margin, margin))
+    return b.sub(x, clamp(b, x, -margin, margin))
 
 
 @lowers("thresholded_relu", "thresholded_relu(X)")
@@ -170,7 +165,7 @@ def _softplus(b: Builder, op: Op) -> Value:
 @lowers("soft_relu", "soft_relu(X)")
 def _soft_relu(b: Builder, op: Op) -> Value:
     limit = op.number("threshold", default=40.0)
-    return b.log1p(b.exp(_clamp(b, op.input("X"), -limit, limit)))
+    return b.log1p(b.exp(clamp(b, op.input("X"), -limit, limit)))
 
 
 @lowers("mish", "mish(X)")
@@ -194,9 +189,8 @@ def _stanh(b: Builder, op: Op) -> Value:
 def _maxout(b: Builder, op: Op) -> Value:
     x, groups = op.input("X", min_rank=1), op.integer("groups", least=1)
     axis = op.axis(x.rank, default=1)
-    channels = x.shape[axis] // groups
-    grouped = b.reshape(x, shape=replaced(x.shape, axis, channels, groups))
-    return b.reshape(b.reduce(grouped, kind="max", axes=(axis + 1,)), shape=replaced(x.shape, axis, channels))
+    grouped = b.reshape(x, shape=replaced(x.shape, axis, x.shape[axis] // groups, groups))
+    return reduced_away(b, grouped, "max", [axis + 1])
 
 
 @lowers("softmax", "softmax(X)")

@@ -6,7 +6,7 @@ import numpy as np
 
 from pdrt.graph import Value
 from pdrt.lowering import releases
-from pdrt.lowering.helpers import along, scalar_of_era
+from pdrt.lowering.helpers import along, reduced_away, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.activations import log1p_exp_tail, log_softmax
 from pdrt.lowering.registry import lowers
@@ -111,9 +111,7 @@ def _summarised(b: Builder, op: Op, losses: Value, weights: Value) -> Value:
     reduction = op.choice("reduction", of=("none", "sum", "mean", "batchmean"), default="mean")
     if reduction == "none":
         return losses
-    total, share = (
-        b.reshape(b.reduce(each, kind="sum", axes=tuple(range(each.rank))), shape=()) for each in (losses, weights)
-    )
+    total, share = (reduced_away(b, each, "sum", range(each.rank)) for each in (losses, weights))
     summary = total if reduction == "sum" else b.where(b.equal(share, 0), total, b.div(total, share))
     return scalar_of_era(b, op, summary, "Loss" if "Loss" in op.declared_outputs else "Out")
 

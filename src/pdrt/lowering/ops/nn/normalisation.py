@@ -6,7 +6,7 @@ from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
 from pdrt.lowering import releases
-from pdrt.lowering.helpers import axis_first, has_channels_last
+from pdrt.lowering.helpers import along, axis_first, flat, has_channels_last
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image
 from pdrt.lowering.registry import lowers
@@ -25,10 +25,6 @@ def _channel_axis(op: Op, x: Value) -> int:
     return x.rank - 1 if has_channels_last(op) else 1
 
 
-def _per_channel(b: Builder, vector: Value, x: Value, axis: int) -> Value:
-    return b.reshape(b.cast(vector, dtype=x.dtype), shape=replaced((1,) * x.rank, axis, math.prod(vector.shape)))
-
-
 def _affine(b: Builder, x: Value, axis: int, gain: Value | None, shift: Value | None) -> Value:
     y = b.cast(x, dtype=accumulator(x.dtype))
     for combine, vector in (b.mul, gain), (b.add, shift):
@@ -36,7 +32,7 @@ def _affine(b: Builder, x: Value, axis: int, gain: Value | None, shift: Value | 
             channels, weights = x.shape[axis], math.prod(vector.shape)
             b.require(equal(channels, weights), "its input has {} channels, but its weights {}", channels, weights)
             y = b.reshape(y, shape=replaced(y.shape, axis, weights))
-            y = combine(y, _per_channel(b, vector, y, axis))
+            y = combine(y, along(b, b.cast(vector, dtype=y.dtype), axis, y.rank))
     return b.cast(y, dtype=x.dtype)
 
 
@@ -46,8 +42,7 @@ def _moments(b: Builder, x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]
     mean = b.reduce(x, kind="mean", axes=axes)
     centred = b.sub(x, mean)
     variance = b.reduce(b.mul(centred, centred), kind="mean", axes=axes)
-    flat = (math.prod(mean.shape),)
-    return b.reshape(mean, shape=flat), b.reshape(variance, shape=flat)
+    return flat(b, mean), flat(b, variance)
 
 
 @lowers("batch_norm", "sync_batch_norm", f"batch_norm{_BATCH_NORM}", f"sync_batch_norm{_BATCH_NORM}", overwrites=None)

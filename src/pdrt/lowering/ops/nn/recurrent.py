@@ -7,7 +7,8 @@ from typing import Any
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
-from pdrt.lowering.lod.sequences import flat, flat_indices, packed, padded, required_lod
+from pdrt.lowering.helpers import equal_parts, flat
+from pdrt.lowering.lod.sequences import flat_indices, packed, padded, required_lod
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -17,11 +18,6 @@ from pdrt.ops.registry import equal
 # For each of the core op's gates, its place in the weights of `rnn`.
 _GATE_ORDERS = {"LSTM": (2, 0, 1, 3), "GRU": (1, 0, 2), "RNN_TANH": (0,), "RNN_RELU": (0,)}
 _NUMBERED_ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu")
-
-
-def _parts(b: Builder, x: Value, count: int, axis: int) -> list[Value]:
-    size = x.shape[axis] // count
-    return [b.slice(x, axis=axis, start=index * size, count=size) for index in range(count)]
 
 
 @lowers(
@@ -60,12 +56,12 @@ def _direction(
     order = _GATE_ORDERS[mode]
 
     def reordered(weight: Value) -> Value:
-        gates = _parts(b, weight, len(order), 0)
+        gates = equal_parts(b, weight, len(order), 0)
         return b.permute(b.concat(*(gates[index] for index in order), axis=0), range(weight.rank)[::-1])
 
     for_input, for_hidden, bias, hidden_bias = map(reordered, weights)
     if mode == "GRU":  # The reset gate scales the candidate's hidden bias, so that one stays inside the recurrence.
-        *outside, inside = _parts(b, hidden_bias, 3, 0)
+        *outside, inside = equal_parts(b, hidden_bias, 3, 0)
         hidden_bias = b.concat(*outside, b.full(inside.shape, 0, inside.dtype), axis=0)
     operands = b.add(b.matmul(x, for_input), b.add(bias, hidden_bias)), lengths, for_hidden, states[0]
     if mode == "LSTM":
@@ -173,7 +169,7 @@ def _gru_unit(b: Builder, op: Op) -> dict[str, Value]:
     for_gates, for_candidate = _gru_weights(b, op.input("Weight", rank=2))
     x, size = b.add(x, bias) if bias else x, for_gates.shape[0]
     gates = activated(b.add(b.matmul(h, for_gates), b.slice(x, axis=1, start=0, count=2 * size)), "gate_activation", 1)
-    update, reset = _parts(b, gates, 2, 1)
+    update, reset = equal_parts(b, gates, 2, 1)
     past = b.mul(reset, h)
     new = b.add(b.matmul(past, for_candidate), b.slice(x, axis=1, start=2 * size, count=size))
     new = activated(new, "activation", 2)
@@ -184,7 +180,7 @@ def _gru_unit(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("lstm_unit")
 def _lstm_unit(b: Builder, op: Op) -> dict[str, Value]:
-    admit, keep, show, new = _parts(b, op.input("X", rank=2), 4, 1)
+    admit, keep, show, new = equal_parts(b, op.input("X", rank=2), 4, 1)
     kept = b.mul(b.sigmoid(b.add(keep, op.number("forget_bias", default=0.0))), op.input("C_prev"))
     cell = b.add(kept, b.mul(b.sigmoid(admit), b.tanh(new)))
     return {"C": cell, "H": b.mul(b.sigmoid(show), b.tanh(cell))}

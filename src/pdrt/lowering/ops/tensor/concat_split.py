@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 
 from pdrt.compiled.size_functions import unless_negative, wrapped_shift
@@ -13,11 +12,12 @@ from pdrt.lowering.control.arrays import reversed_array
 from pdrt.lowering.helpers import (
     along,
     broadcast_together,
+    flat,
     positions,
     scalar_of_era,
+    unstacked,
     with_axis,
     with_rank,
-    without_axes,
 )
 from pdrt.lowering.lod.bindings import joined_lod
 from pdrt.lowering.op import Op
@@ -81,8 +81,7 @@ def _unstack(b: Builder, op: Op) -> dict[str, list[Value]]:
     else:
         count = len(op.declared_outputs[slot])
     b.require(equal(x.shape[axis], count), "axis {} of {} must have size {}", axis, x.shape, count)
-    parts = (without_axes(b, b.slice(x, axis=axis, start=index, count=1), [axis]) for index in range(count))
-    return {slot: [scalar_of_era(b, op, part, slot) for part in parts]}
+    return {slot: [scalar_of_era(b, op, part, slot) for part in unstacked(b, x, count, axis)]}
 
 
 def _repeated(b: Builder, x: Value, times: Sequence[Size], each: bool = False) -> Value:
@@ -179,7 +178,7 @@ def _roll(b: Builder, op: Op) -> Value:
     axes = op.axes(x.rank, "axis", "dims", default=[])
     shifts = op.sizes("ShiftsTensor", "shifts", count=len(axes) or 1)
     if not axes or not x.rank:
-        return b.reshape(_rolled(b, b.reshape(x, shape=[math.prod(x.shape)]), shifts[0], 0), shape=x.shape)
+        return b.reshape(_rolled(b, flat(b, x), shifts[0], 0), shape=x.shape)
     for shift, axis in zip(shifts, axes, strict=True):
         x = _rolled(b, x, shift, axis)
     return x

@@ -89,17 +89,13 @@ def _assign_value(b: Builder, op: Op) -> Value:
 
 @lowers("assign_out_(X, Output)", overwrites=1)
 @lowers(
-    "assign", "share_data", "memcpy", "memcpy_d2h",
-    "assign(X)", "share_data(X)", "memcpy(X)", "memcpy_d2h(X)",
+    "assign", "share_data", "memcpy", "memcpy_d2h", "rnn_memory_helper", "moving_average_abs_max_scale", "print",
+    "assign_array(X)", "memcpy_d2h_multi_io(X)", "moving_average_abs_max_scale(X, InAccum, InState) -> Out, OutScale",
+    "assign(X)", "share_data(X)", "memcpy(X)", "memcpy_d2h(X)", "print(In)",
 )  # fmt: skip
 def _copy(b: Builder, op: Op) -> Value:
-    return op.input("X")
-
-
-@lowers("print", "print(In)")
-def _print(b: Builder, op: Op) -> Value:
-    """A debugging aid left in the export. It passes its input on, and pdrt prints nothing."""
-    return op.input("In")
+    """Some of these also observe their input, for training or debugging. pdrt does not."""
+    return op.input("In" if op.name == "print" else "X")
 
 
 @lowers("eye", "eye(num_rows, num_columns)")

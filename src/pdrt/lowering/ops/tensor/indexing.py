@@ -13,8 +13,10 @@ from pdrt.lowering.formulas import truncating_divide
 from pdrt.lowering.helpers import (
     axis_first,
     broadcast_together,
+    flat,
     positions,
     scalar_of_era,
+    unstacked,
     with_axis,
     with_rank,
     without_axes,
@@ -45,8 +47,7 @@ def _gather(b: Builder, op: Op) -> Value:
 
 @lowers("index_select", "index_select(X, Index)")
 def _index_select(b: Builder, op: Op) -> Value:
-    x, index = op.input("X"), op.input("Index")
-    index = b.reshape(index, shape=[math.prod(index.shape)])
+    x, index = op.input("X"), flat(b, op.input("Index"))
     return b.take(x, index, axis=op.axis(x.rank, "dim", "axis", default=0), from_end=True)
 
 
@@ -74,10 +75,8 @@ def _one_hot(b: Builder, op: Op) -> Value:
 
 def _coordinates(b: Builder, index: Value, depth: Size | None = None) -> list[Value]:
     """One tensor for each position on the last axis, whose size is `depth` if that has been decided."""
-    axis = index.rank - 1
     count = index.shape[-1] if depth is None else depth
-    count = count if isinstance(count, int) else b.pin(count)
-    return [without_axes(b, b.slice(index, axis=axis, start=each, count=1), [axis]) for each in range(count)]
+    return unstacked(b, index, count if isinstance(count, int) else b.pin(count), index.rank - 1)
 
 
 def _index_depth(b: Builder, op: Op, x: Value, index: Value) -> Size:

@@ -7,7 +7,7 @@ import numpy as np
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
 from pdrt.lowering.formulas import promoted
-from pdrt.lowering.helpers import axis_first, broadcast_together, scalar_of_era
+from pdrt.lowering.helpers import axis_first, broadcast_together, flat, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
@@ -50,7 +50,7 @@ def _unique_results(b: Builder, op: Op, order: str) -> list[Value]:
     """The distinct slices, where each first occurs, which of them each slice is, and how often each occurs."""
     x, axes = op.input("X"), op.integers("axis", default=[])
     if not axes or not x.rank:
-        x = b.reshape(x, shape=(math.prod(x.shape),))
+        x = flat(b, x)
     axis = op.axes(x.rank, "axis")[0] if axes else 0
     first, inverse, counts = b.unique(b.permute(x, axis_first(x.rank, axis)), order=order)
     dtype = op.dtype(default=np.int64)
@@ -77,10 +77,8 @@ def _nonzero(b: Builder, op: Op) -> Value:
 
 @lowers("masked_select", "masked_select(X, Mask) -> Y")
 def _masked_select(b: Builder, op: Op) -> dict[str, Value]:
-    pair = broadcast_together(b, [op.input("X"), op.input("Mask")])
-    x, mask = (b.reshape(each, shape=(math.prod(each.shape),)) for each in pair)
-    found = b.nonzero(mask)
-    return {"Y": b.take(x, b.reshape(found, shape=found.shape[:1]), axis=0)}
+    x, mask = (flat(b, each) for each in broadcast_together(b, [op.input("X"), op.input("Mask")]))
+    return {"Y": b.take(x, flat(b, b.nonzero(mask)), axis=0)}
 
 
 @lowers("searchsorted", "searchsorted(SortedSequence, Values)")

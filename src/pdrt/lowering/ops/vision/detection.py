@@ -7,6 +7,7 @@ import numpy as np
 
 from pdrt.graph import Value, dims
 from pdrt.lowering import releases
+from pdrt.lowering.helpers import flat
 from pdrt.lowering.lod.bindings import lengths_of
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -17,8 +18,7 @@ from pdrt.ops.registry import equal
 def box_counts(b: Builder, op: Op, slot: str, index: int = 0, counts_slot: str = "RoisNum") -> Value:
     """How many rows of an input each image has. Without counts or a LoD, there is one image."""
     if op.inputs(counts_slot):
-        counts = op.inputs(counts_slot, least=index + 1)
-        return b.reshape(counts[index], shape=(math.prod(counts[index].shape),))
+        return flat(b, op.inputs(counts_slot, least=index + 1)[index])
     if offsets := op.optional("RoisLod", rank=1):
         return lengths_of(b, offsets)
     boxes = op.inputs(slot, least=index + 1, min_rank=1)[index]

@@ -7,7 +7,7 @@ import numpy as np
 from pdrt.graph import Value
 from pdrt.graph.dims import Size
 from pdrt.lowering import releases
-from pdrt.lowering.helpers import pairs
+from pdrt.lowering.helpers import pairs, unstacked
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.vision.boxes import cell_positions
 from pdrt.lowering.registry import lowers
@@ -36,16 +36,12 @@ def _affine_grid(b: Builder, op: Op) -> dict[str, Value]:
     sizes, theta = op.sizes("OutputShape", "output_shape")[2:], op.input("Theta", rank=3)
     rank, dtype = len(sizes), theta.dtype
     theta = b.reshape(theta, shape=(theta.shape[0], *(1,) * rank, rank, rank + 1))
-
-    def column(index: int) -> Value:
-        return b.reshape(b.slice(theta, axis=rank + 2, start=index, count=1), shape=theta.shape[:-1])
-
-    grid = column(rank)
+    *slopes, grid = unstacked(b, theta, rank + 1, rank + 2)
     for axis, size in enumerate(sizes):
         steps = b.reshape(b.iota(count=size, dtype=dtype), shape=replaced((1,) * (rank + 1), axis, size))
         span = size - 1 if op.flag("align_corners", default=True) else size
         positions = b.div(b.sub(b.mul(steps, 2), size - 1), span)
-        grid = b.add(grid, b.mul(positions, column(rank - 1 - axis)))
+        grid = b.add(grid, b.mul(positions, slopes[rank - 1 - axis]))
     return {"Output": grid}
 
 
