@@ -100,9 +100,8 @@ PASSES.register(ATTENTION_PASS, _fuse_attention, "core")
 PASSES.register(PLACE_PASS, _place, "core")
 
 
-def register_pass(name: str, function: PassFunction, stage: Stage = "program") -> None:
-    """Add a pass that any Argument, or any Config's pass builder, can then name."""
-    PASSES.register(name, function, stage)
+register_pass = PASSES.register
+"""Add a pass that any Argument, or any Config's pass builder, can then name."""
 
 
 def with_plugin_passes(registry: PassRegistry) -> PassRegistry:

@@ -1,6 +1,6 @@
 """Passes by name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple, get_args
 
 from pdrt.analysis.argument import Argument
@@ -22,8 +22,8 @@ class Pass(NamedTuple):
 class PassRegistry:
     """Keeps the order in which passes were registered."""
 
-    def __init__(self) -> None:
-        self._passes: dict[str, Pass] = {}
+    def __init__(self, passes: Iterable[Pass] = ()) -> None:
+        self._passes = {each.name: each for each in passes}
 
     def register(self, name: str, function: PassFunction, stage: Stage = "program") -> None:
         if name in self._passes:
@@ -36,17 +36,12 @@ class PassRegistry:
         del self._passes[self[name].name]
 
     def copy(self) -> "PassRegistry":
-        copied = PassRegistry()
-        copied._passes = dict(self._passes)
-        return copied
+        return PassRegistry(self._passes.values())
 
     def __getitem__(self, name: str) -> Pass:
         if name not in self._passes:
             raise ConfigError(f"There is no pass named {name!r}. The known passes are: {', '.join(self)}.")
         return self._passes[name]
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._passes
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._passes)

@@ -1,7 +1,6 @@
 """Show the graph of an Argument: its shapes, its devices, its picture."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from pdrt.analysis.shapes import lower_argument, size_resolver
 from pdrt.errors import ConfigError, ModelFormatError, UnsupportedError
 from pdrt.files.locate import StrPath
 from pdrt.graph import Graph, Value
-from pdrt.graph.dims import Size
 from pdrt.graph.printers import GraphView, GraphvizPrinter
 from pdrt.graph.printers.view import HOST
 from pdrt.passes.core.placement import place
@@ -66,15 +64,10 @@ def _plain_view(argument: Argument, graph: Graph) -> GraphView:
 
 
 def _program_view(argument: Argument) -> GraphView:
+    """Shapes and devices are properties of the core graph, so a program's come from a trial lowering."""
     plain = _plain_view(argument, argument.transformed_program.graph)
     if not argument.use_gpu and not argument.input_shapes:
         return plain
-    facts, resolve = _facts_from_lowering(argument)
-    return replace(plain, facts=facts, resolve=resolve)
-
-
-def _facts_from_lowering(argument: Argument) -> tuple[dict[Value, Value], Callable[[Size], Size] | None]:
-    """Shapes and devices are properties of the core graph, so a program's come from a trial lowering."""
     lowered = lower_argument(argument)
     if argument.use_gpu:
         place(lowered.graph, len(argument.transformed_program.input_names))
@@ -86,7 +79,7 @@ def _facts_from_lowering(argument: Argument) -> tuple[dict[Value, Value], Callab
         elif isinstance(core, Value):
             shown = core if resolve and core.kind == declared.kind else declared
             facts[declared] = replace(shown, on_host=_is_on_host(core))
-    return facts, resolve
+    return replace(plain, facts=facts, resolve=resolve)
 
 
 def _is_on_host(core: Value) -> bool:

@@ -1,6 +1,7 @@
 """The tables of `pd_common.h`, `pd_types.h` and `pd_utils.h`: plain types, and the arrays that the host is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,36 +77,28 @@ def lod_at(address: int) -> LoD:
     return [_words_at(level) for level in _words_at(address)]
 
 
-def _destroy_array(address: int | None) -> None:
-    if address:
-        core.free(Sized.from_address(address).data)
-        core.free(address)
-
-
-def _destroy_info(address: int | None) -> None:
-    if address:
+def _destroy(kind: str, address: int | None) -> None:
+    """Free a `PD_<kind>`, and all that it points to."""
+    if not address:
+        return
+    if kind == "IOInfo":
         info = IOInfo.from_address(address)
-        _destroy_array(info.name)
-        _destroy_array(info.shape)
-        core.free(address)
+        _destroy("Cstr", info.name)
+        _destroy("OneDimArrayInt64", info.shape)
+    elif kind in _POINTEES:
+        for element in _words_at(address) if _POINTEES[kind] else ():
+            _destroy(_POINTEES[kind], element)
+        core.free(Sized.from_address(address).data)
+    core.free(address)
 
 
-def _destroy_nested(destroy_element: Callable[[int], None]) -> Callable[[int | None], None]:
-    def destroy(address: int | None) -> None:
-        for element in _words_at(address) if address else ():
-            destroy_element(element)
-        _destroy_array(address)
-
-    return destroy
-
-
-_DESTROYERS = {
-    **dict.fromkeys(("OneDimArrayInt32", "OneDimArrayInt64", "OneDimArraySize", "Cstr"), _destroy_array),
-    "OneDimArrayCstr": _destroy_nested(lambda text: core.free(text)),
-    "TwoDimArraySize": _destroy_nested(_destroy_array),
-    "IOInfo": _destroy_info,
-    "IOInfos": _destroy_nested(_destroy_info),
+_POINTEES = {
+    **dict.fromkeys(("OneDimArrayInt32", "OneDimArrayInt64", "OneDimArraySize", "Cstr"), ""),
+    "OneDimArrayCstr": "char",
+    "TwoDimArraySize": "OneDimArraySize",
+    "IOInfos": "IOInfo",
 }
-for _name, _destroy in _DESTROYERS.items():
-    utils.add(f"void PD_{_name}Destroy(PD_{_name}* given)", _destroy, ("given",))
+"""What the elements of each array point to, if they are pointers."""
+for _kind in (*_POINTEES, "IOInfo"):
+    utils.add(f"void PD_{_kind}Destroy(PD_{_kind}* given)", partial(_destroy, _kind), ("given",))
 utils.add("const char* PD_GetVersion(void)", inference.get_version)

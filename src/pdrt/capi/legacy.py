@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pdrt.capi import objects
-from pdrt.capi.memory import allocate, core, give, handles, numbers, shape_at, terminated, text_at, view
+from pdrt.capi.memory import allocate, core, give, handles, numbers, shape_at, store, terminated, text_at, view
 from pdrt.capi.objects import Config, Slot, choice, named, record, recorded
 from pdrt.capi.table import Header, Library
 from pdrt.errors import InputError, UnsupportedError
@@ -141,10 +141,6 @@ def _dtype_number(name: str, array: np.ndarray) -> int:
     return _DTYPES.index(array.dtype)
 
 
-def _store(address: int, dtype: Any, number: int) -> None:
-    view(address, dtype, [])[...] = number
-
-
 # Running a config
 
 
@@ -165,8 +161,8 @@ def _run_config(config: Config, feeds: list[tuple[str, np.ndarray]], by_name: bo
 )
 def _zero_copy_run(config: Config, inputs: int | None, in_size: int, output: int, out_size: int) -> bool:
     """The caller releases the output array, names and shapes with delete[], and the data with free."""
-    _store(output, np.uintp, 0)
-    _store(out_size, np.int32, 0)
+    store(output, np.uintp, 0)
+    store(out_size, np.int32, 0)
     feeds = [
         (text_at(each.name), view(each.data, _dtype(each.dtype), shape_at(each.shape, each.shape_size)))
         for each in map(ZeroCopyData.from_buffer, view(inputs, np.uint8, [in_size, ctypes.sizeof(ZeroCopyData)]))
@@ -176,8 +172,8 @@ def _zero_copy_run(config: Config, inputs: int | None, in_size: int, output: int
     for index, (name, array, dtype) in enumerate(results):
         shape = give(np.array(array.shape, np.int32), for_delete=True)
         described[index] = ZeroCopyData(give(terminated(name), for_delete=True), give(array), dtype, shape, array.ndim)
-    _store(output, np.uintp, give(described, for_delete=True))
-    _store(out_size, np.int32, len(results))
+    store(output, np.uintp, give(described, for_delete=True))
+    store(out_size, np.int32, len(results))
     return True
 
 
@@ -187,8 +183,8 @@ def _zero_copy_run(config: Config, inputs: int | None, in_size: int, output: int
 )
 def _run(config: Config, tensor: Tensor, in_size: int, output: int, out_size: int, batch_size: int) -> bool:
     """PD_Tensor is opaque, so this takes one input and gives the first output, for PD_DeletePaddleTensor."""
-    _store(output, np.uintp, 0)
-    _store(out_size, np.int32, 0)
+    store(output, np.uintp, 0)
+    store(out_size, np.int32, 0)
     if in_size != 1:
         raise UnsupportedError("C cannot make an array of PD_Tensor. For several inputs use PD_PredictorZeroCopyRun.")
     dtype, shape = _dtype(tensor.dtype), tensor.shape.tolist()
@@ -198,8 +194,8 @@ def _run(config: Config, tensor: Tensor, in_size: int, output: int, out_size: in
     results = _run_config(config, [feed], by_name=config.specify_input_name())
     name, array = results[0]
     first = Tensor(name, _dtype_number(name, array), np.array(array.shape, np.int32), array.reshape(-1).view(np.uint8))
-    _store(output, np.uintp, handles.open(first))
-    _store(out_size, np.int32, len(results))
+    store(output, np.uintp, handles.open(first))
+    store(out_size, np.int32, len(results))
     return True
 
 
@@ -293,7 +289,7 @@ def _assigned(data: np.ndarray) -> np.ndarray:
 
 
 def _shape_of(tensor: Tensor, size: int) -> int:
-    _store(size, np.int32, tensor.shape.size)
+    store(size, np.int32, tensor.shape.size)
     return tensor.shape.ctypes.data
 
 

@@ -44,6 +44,10 @@ def view(address: int | None, dtype: Any, shape: Sequence[int]) -> np.ndarray:
     return np.frombuffer(_memory_view(address, size, _WRITABLE), dtype).reshape(shape)
 
 
+def store(address: int, dtype: Any, number: int) -> None:
+    view(address, dtype, [])[...] = number
+
+
 def numbers(address: int | None, dtype: Any, count: int) -> list[int]:
     return view(address, dtype, [count]).tolist()
 

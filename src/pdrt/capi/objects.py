@@ -78,7 +78,7 @@ def enable_tensorrt(config: Config, workspace: int, batch: int, subgraph: int, m
 
 @dataclass
 class Slot:
-    """A view of one input or output."""
+    """A view of one input or output. It keeps the data alive, so it may outlive its predictor."""
 
     slots: Slots
     index: int
@@ -89,13 +89,15 @@ class Slot:
     def name(self) -> str:
         return self.declared.name
 
-    def array(self) -> np.ndarray | None:
-        return self.slots.input_array(self.index) if self.is_input else self.slots.output(self.index)[0]
+    def dtype(self) -> np.dtype[Any]:
+        array = self.slots.input_array(self.index) if self.is_input else self.slots.output(self.index)[0]
+        return (self.declared if array is None else array).dtype
 
-    def shape(self) -> Sequence[int] | None:
+    def shape(self) -> Sequence[int]:
+        """`[0]` until it has one."""
         if self.is_input:
-            return self.slots.input_shape(self.index)
-        return None if (array := self.array()) is None else array.shape
+            return [0] if (shape := self.slots.input_shape(self.index)) is None else shape
+        return [0] if (array := self.slots.output(self.index)[0]) is None else array.shape
 
     def lod(self) -> LoD:
         return self.slots.input_lod(self.index) if self.is_input else self.slots.output(self.index)[1]
@@ -134,8 +136,13 @@ class Slot:
         return storage
 
     def copy_from(self, address: int | None, dtype: np.dtype[Any]) -> None:
-        storage = self.storage(dtype)
-        storage[...] = view(address, dtype, storage.shape)
+        with self.writing():
+            storage = self.storage(dtype)
+            storage[...] = view(address, dtype, storage.shape)
+
+    def copy_to(self, address: int | None, dtype: np.dtype[Any]) -> None:
+        array = self.contents(dtype)
+        view(address, dtype, array.shape)[...] = array
 
     def _require_input(self) -> None:
         if not self.is_input:
@@ -156,7 +163,8 @@ class Predictor:
 
 
 def named(slots: Sequence[Slot], name: str) -> Slot:
+    """A new view, since each handle is destroyed by itself."""
     for slot in slots:
         if slot.name == name:
-            return slot
+            return copy.copy(slot)
     raise StateError(f"{name!r} is not one of {[slot.name for slot in slots]}.")

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -26,7 +26,7 @@ class Variable(NamedTuple):
     name: str
 
     @classmethod
-    def parse(cls, declaration: str) -> Self:
+    def parse(cls, declaration: str) -> "Variable":
         return cls(*declaration.strip().rsplit(" ", 1))
 
     @property

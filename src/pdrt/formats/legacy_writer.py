@@ -16,13 +16,9 @@ from pdrt.graph import Graph, Node, Value
 _CONTAINERS = {"array": VarType.LOD_TENSOR_ARRAY, "other": VarType.STEP_SCOPES}
 
 
-def write_legacy(program: Program) -> tuple[Any, dict[str, Record]]:
-    """The ProgramDesc of `program`, with feed and fetch ops restored, and the weights that it declares."""
-    writer = _Writer(program)
-    return writer.desc, writer.records
+class LegacyWriter:
+    """Makes `desc`, the program's ProgramDesc with feed and fetch ops restored, and `records`, its weights."""
 
-
-class _Writer:
     def __init__(self, program: Program) -> None:
         self.program, self.names = program, Names(program)
         self.desc = ProgramDesc()

@@ -68,6 +68,14 @@ def decode_attr(attr: Any) -> Any:
     return list(data) if isinstance(data, list) else data
 
 
+def decode_attrs(op: Any) -> dict[str, Any]:
+    return {
+        attr["N"]: decode_attr(attr.get("AT"))
+        for attr in member(op, "A", list)
+        if member(attr, "N", str) not in BOOKKEEPING
+    }
+
+
 def encode_op_name(name: str) -> str:
     dialect, _, op = name.partition(".")
     return next((f"{number}.{op}" for number, known in _DIALECTS.items() if known == dialect), name)

@@ -9,7 +9,7 @@ from pdrt.errors import ModelFormatError
 from pdrt.files import limits
 from pdrt.files.limits import check_limit, check_objects
 from pdrt.formats.dtypes import BFLOAT16, DTYPES
-from pdrt.formats.pir_attrs import BOOKKEEPING, Malformed, checked, decode_attr, decode_op_name, items, member
+from pdrt.formats.pir_attrs import Malformed, checked, decode_attrs, decode_op_name, items, member
 from pdrt.formats.ports import FEED_OPS, find_ports
 from pdrt.formats.program import Program
 from pdrt.formats.releases import pir_release
@@ -100,11 +100,7 @@ class _Reader:
     def _node(self, op: dict[str, Any], depth: int) -> Node:
         name = decode_op_name(op["#"])
         inputs = [self._operand(member(operand, "%", int)) for operand in member(op, "I", list)]
-        attrs = {
-            attr["N"]: decode_attr(attr.get("AT"))
-            for attr in member(op, "A", list)
-            if member(attr, "N", str) not in BOOKKEEPING
-        }
+        attrs = decode_attrs(op)
         regions = [self._region(region, depth + 1) for region in checked(op.get("regions", []), list)]
         outputs = [self._define(result, "%") for result in member(op, "O", list)]
         if name in FEED_OPS and outputs:

@@ -9,19 +9,13 @@ import numpy as np
 from pdrt.errors import StateError, UnsupportedError
 from pdrt.formats.dtypes import BFLOAT16, element_type
 from pdrt.formats.naming import Names, Record, plain
-from pdrt.formats.pir_attrs import BOOKKEEPING, decode_attr, decode_op_name, encode_attr, encode_op_name
+from pdrt.formats.pir_attrs import BOOKKEEPING, decode_attrs, decode_op_name, encode_attr, encode_op_name
 from pdrt.formats.pir_reader import PARAMETER_OP, is_stored, parameter_name
 from pdrt.formats.ports import FEED_OPS, FETCH_OPS
 from pdrt.formats.program import Program
 from pdrt.graph import Graph, Node, Value
 
 Json = dict[str, Any]
-
-
-def write_pir(program: Program) -> tuple[Json, dict[str, Record]]:
-    """The PIR document of `program`, with data and fetch ops restored, and the weights that it declares."""
-    writer = _Writer(program)
-    return writer.document, writer.records
 
 
 def _all_ops(owner: Json) -> Iterator[Json]:
@@ -33,7 +27,9 @@ def _all_ops(owner: Json) -> Iterator[Json]:
                     yield from _all_ops(op)
 
 
-class _Writer:
+class PirWriter:
+    """Makes `document`, the program's JSON with data and fetch ops restored, and `records`, its weights."""
+
     def __init__(self, program: Program) -> None:
         self.program, self.names = program, Names(program)
         self.records: dict[str, Record] = {}
@@ -64,8 +60,7 @@ class _Writer:
         old = self._old_port(FEED_OPS, name)
         if old is None:
             raise UnsupportedError(f"{self.program.label}: the new input {name!r} needs a pd_op.data node to be saved.")
-        attrs = {attr["N"]: decode_attr(attr["AT"]) for attr in old["A"] if attr["N"] not in BOOKKEEPING}
-        node = Node(decode_op_name(old["#"]), attrs=attrs, source=old)
+        node = Node(decode_op_name(old["#"]), attrs=decode_attrs(old), source=old)
         node.outputs.append(value)  # Not through the constructor, which would change the value's producer.
         return node
 

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 from pdrt.errors import ConfigError
 from pdrt.files.locate import StrPath, as_path
-from pdrt.formats.legacy_writer import write_legacy
+from pdrt.formats.legacy_writer import LegacyWriter
 from pdrt.formats.naming import Record
-from pdrt.formats.pir_writer import write_pir
+from pdrt.formats.pir_writer import PirWriter
 from pdrt.formats.program import Program
 from pdrt.formats.records import write_record
 
@@ -25,7 +25,7 @@ def to_program_desc(program: Program) -> Any:
     """The ProgramDesc message of `program` as it stands, with feed and fetch ops restored."""
     if program.dialect != "legacy":
         raise ConfigError(f"{program.label} is a PIR program, which has no ProgramDesc. Use save_program.")
-    return write_legacy(program)[0]
+    return LegacyWriter(program).desc
 
 
 def save_program(program: Program, folder: StrPath) -> Path:
@@ -43,7 +43,11 @@ def save_program(program: Program, folder: StrPath) -> Path:
         _check_target(program, program_file, params_file)
         data, records = serialize(program)
         with _staging_folder(target) as staging:
-            _write_files(staging / program_file.name, data, staging / params_file.name, records)
+            with _durable(staging / program_file.name) as file:
+                file.write(data)
+            if records:
+                with _durable(staging / params_file.name) as file:
+                    write_params(file, records)
             for side_file in _side_files(source):
                 if not os.path.lexists(target / side_file.name):
                     shutil.copyfile(side_file, staging / side_file.name)
@@ -57,10 +61,10 @@ def save_program(program: Program, folder: StrPath) -> Path:
 
 def serialize(program: Program) -> tuple[bytes, dict[str, Record]]:
     if program.dialect == "legacy":
-        desc, records = write_legacy(program)
-        return desc.SerializeToString(), records
-    document, records = write_pir(program)
-    return json.dumps(document, separators=(",", ":")).encode(), records
+        legacy = LegacyWriter(program)
+        return legacy.desc.SerializeToString(), legacy.records
+    pir = PirWriter(program)
+    return json.dumps(pir.document, separators=(",", ":")).encode(), pir.records
 
 
 def write_params(file: BinaryIO, records: dict[str, Record]) -> None:
@@ -98,14 +102,6 @@ def _durable(path: Path) -> Iterator[BinaryIO]:
         yield file
         file.flush()
         os.fsync(file.fileno())
-
-
-def _write_files(program_file: Path, data: bytes, params_file: Path, records: dict[str, Record]) -> None:
-    with _durable(program_file) as file:
-        file.write(data)
-    if records:
-        with _durable(params_file) as file:
-            write_params(file, records)
 
 
 def _side_files(source: Path | None) -> list[Path]:

@@ -16,18 +16,12 @@ def clean(program: Program) -> bool:
     graph.nodes = [node for node in graph.nodes if node.op not in _PORT_OPS]
     for value in graph.inputs:
         value.producer = None
-    if program.dialect == "pir":
-        _clean_bodies(graph)
+    if program.dialect == "pir":  # A ProgramDesc loop or branch lists what its body touches, and is held to that list.
+        bodies = [region for node in graph.walk() for region in node.regions]
+        for body in reversed(bodies):  # Inner ones first.
+            body.nodes = _sweep(body, set())[0]
     graph.nodes = _needed_across_runs(graph, {value.variable for value in program.weights.values()})
     return sum(1 for _ in graph.walk()) != before
-
-
-def _clean_bodies(graph: Graph) -> None:
-    """Only for PIR. A ProgramDesc loop or branch lists what its body touches, and Paddle holds it to that list."""
-    for node in graph.nodes:
-        for region in node.regions:
-            _clean_bodies(region)
-            region.nodes = _sweep(region, set())[0]
 
 
 def _needed_across_runs(graph: Graph, weights: set[str]) -> list[Node]:

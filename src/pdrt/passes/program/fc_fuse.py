@@ -34,13 +34,10 @@ def fuse_fc(program: Program) -> bool:
 
 def _fuse_in(graph: Graph, users: dict[str, set[Node | None]], is_pir: bool) -> int:
     position = {node: index for index, node in enumerate(graph.nodes)}
-    readers: dict[Value, list[Node]] = defaultdict(list)
-    for node in graph.nodes:
-        for value in node.operands:
-            readers[value].append(node)
+    readers = graph.readers()
 
     def follower(node: Node, ops: tuple[str, ...]) -> Node | None:
-        found = readers[node.outputs[0]]
+        found = readers.get(node.outputs[0], [])
         is_only = len(found) == 1 and node.outputs[0] not in graph.outputs
         return found[0] if is_only and found[0].op in ops and _is_plain(found[0]) else None
 
