@@ -2,10 +2,12 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from pdrt.lowering.control.flow import TWO_WAY
 from pdrt.lowering.registry import LEGACY, PIR
+from pdrt.testing import Case, cases
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 
@@ -21,18 +23,45 @@ loads. The release that wrote a file defines what its ops mean: see [differences
 PIR names are shown without `pd_op.`, and each in-place form, which ends in an underscore, is included. The same name
 can mean different ops in the two formats, as `sum`, `mean` and `matmul` do.
 
+† marks an op with no recording from Paddle, such as one that only GPU builds run. Its tests are worked out from its
+definition.
+
+| Case | What pdrt does |
+|---|---|
+| A file that Paddle optimised for oneDNN | Runs it, with the activations, residuals and reshapes folded into its ops. `onednn_op.NAME` runs as `NAME`. Its int8 and bfloat16 forms, and in-place `onednn_op` forms but batch norm, are refused |
+| An axis that is given at run time | Compiles a variant for each value that occurs. Except in a reduction or `cumsum`, it cannot change between the trips of one loop |
+| `svd`, `qr`, `eigh`, `eig` | Uses NumPy's LAPACK, so a vector may differ from Paddle's in sign or phase |
+| A singular matrix in `triangular_solve`, `cholesky_solve` or `lu_solve` | Refuses the run |
+| `flash_attn` | Lines a causal mask up with the last key. Gives only the output, and refuses dropout |
+| `fused_rotary_position_embedding` | Needs tables of sines and cosines if `use_neox_rotary_style` is false |
+| `rms_norm` | Refuses a quantised output |
+
 | Family | ProgramDesc | PIR |
 |---|---|---|
-"""
+"""  # noqa: E501 (table rows)
+
+PIR_DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "onednn_op": "pd_op"}
+
+
+def recorded(cases: Iterable[Case]) -> set[str]:
+    """The registry's names for the ops in `cases`."""
+    names = set()
+    for spelling in {name for case in cases for name in case.ops}:
+        dialect, dot, name = spelling.partition(".")
+        full = f"{PIR_DIALECTS.get(dialect, dialect)}.{name}" if dot else spelling
+        names.add(full.removesuffix("_") if dot and full not in PIR else full)
+    return names
 
 
 def page() -> str:
     families: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     paddles = {name: lowering for name, lowering in LEGACY.items() if name != TWO_WAY}
+    known = recorded(cases())
     for column, table in enumerate((paddles, PIR)):
         for name, lowering in sorted(table.items(), key=lambda entry: entry[0]):
             family = lowering.function.__module__.removeprefix("pdrt.lowering.").removeprefix("ops.").replace(".", ": ")
-            families[family.replace("_", " ").capitalize()][column].append(f"`{name.removeprefix('pd_op.')}`")
+            entry = f"`{name.removeprefix('pd_op.')}`" + ("" if name in known else "†")
+            families[family.replace("_", " ").capitalize()][column].append(entry)
     rows = (
         f"| {family} | {' '.join(legacy)} | {' '.join(pir)} |\n" for family, (legacy, pir) in sorted(families.items())
     )

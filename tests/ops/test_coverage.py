@@ -1,5 +1,6 @@
 """Every op that pdrt must run is registered, and every registered op is tested in each format."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from pdrt.lowering.registry import LEGACY, PIR, find
 
 HERE = Path(__file__).parent
 REQUIRED = [line.split() for line in (HERE / "required_ops.txt").read_text().splitlines() if line[0] != "#"]
-PIR_DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf"}
+recorded = runpy.run_path(str(HERE.parents[1] / "tools" / "ops_page.py"))["recorded"]
 
 RANDOM = {
     "test_gaussian_draws_are_normal": "gaussian_random gaussian_random_batch_size_like",
@@ -35,6 +36,7 @@ HAND_COMPUTED = {
         "pd_op.conv2d_transpose_bias pd_op.depthwise_conv2d_bias pd_op.depthwise_conv3d_bias"
     ),
     "test_nanmedian_skips_nans": "nanmedian",
+    "test_a_fused_transpose_squeezes_first_and_unsqueezes_last": "fused_transpose",
     "test_shadow_output_leaves_a_value_as_it_is": "builtin.shadow_output",
     "test_a_false_assertion_stops_the_run": "assert pd_op.assert",
     "test_select_input_finds_what_select_output_routed": "select_output pd_op.select_output pd_op.select_input",
@@ -44,19 +46,18 @@ HAND_COMPUTED = {
 }
 """No release that the recorder has can both export and run these."""
 
+GPU_ONLY = {
+    "test_flash_attention_follows_its_definition": "flash_attn pd_op.flash_attn",
+    "test_rms_norm_adds_the_residual_and_bias_first": "rms_norm pd_op.rms_norm pd_op.fused_rms_norm_quant",
+    "test_rotary_embedding_turns_each_pair": "fused_rotary_position_embedding pd_op.fused_rotary_position_embedding",
+    "test_a_product_with_an_epilogue": "fused_gemm_epilogue pd_op.fused_gemm_epilogue",
+    "test_cudnn_lstm_follows_its_definition": "cudnn_lstm pd_op.cudnn_lstm",
+    "test_deformable_attention_sums_samples_of_each_level": "ms_deformable_attn custom_op.ms_deformable_attn",
+}
+
 
 def names_in(table):
     return {name for names in table.values() for name in names.split()}
-
-
-def recorded(cases):
-    """The registry's names for the ops in `cases`."""
-    names = set()
-    for spelling in {name for case in cases for name in case.ops}:
-        dialect, dot, name = spelling.partition(".")
-        full = f"{PIR_DIALECTS.get(dialect, dialect)}.{name}" if dot else spelling
-        names.add(full.removesuffix("_") if dot and full not in PIR else full)
-    return names
 
 
 def test_every_required_op_is_registered_under_each_of_its_names():
@@ -67,7 +68,9 @@ def test_every_required_op_is_registered_under_each_of_its_names():
 
 
 def test_every_registered_op_is_recorded_or_computed_by_hand():
-    assert sorted({*LEGACY, *PIR} - {TWO_WAY} - recorded(pdrt.testing.cases()) - names_in(HAND_COMPUTED)) == []
+    assert (
+        sorted({*LEGACY, *PIR} - {TWO_WAY} - recorded(pdrt.testing.cases()) - names_in(HAND_COMPUTED | GPU_ONLY)) == []
+    )
 
 
 def test_an_op_whose_values_are_not_recorded_has_a_distribution_test():
@@ -77,7 +80,10 @@ def test_an_op_whose_values_are_not_recorded_has_a_distribution_test():
     assert sorted(name for name in shapes_only - UNINITIALISED if registry[name].function not in tested) == []
 
 
-@pytest.mark.parametrize(("file", "tests"), [("test_random.py", RANDOM), ("test_unrecorded.py", HAND_COMPUTED)])
+@pytest.mark.parametrize(
+    ("file", "tests"),
+    [("test_random.py", RANDOM), ("test_unrecorded.py", HAND_COMPUTED), ("test_gpu_exports.py", GPU_ONLY)],
+)
 def test_the_named_tests_exist_and_name_their_ops(file, tests):
     sources = {
         block.partition("def ")[2].partition("(")[0]: block for block in (HERE / file).read_text().split("\n\n\n")

@@ -73,7 +73,7 @@ def test_ties_in_a_sort_stay_in_index_order(tmp_path, kind, count, dtype, larges
         ("prelu", {"X": MATRIX, "Alpha": f32(1)}, {"mode": "row"}, "mode='row' is not supported"),
         ("fc", {"Input": MATRIX, "W": MATRIX.T}, {"activation_type": "gelu"}, "activation_type='gelu'"),
         ("fake_quantize_abs_max", {"X": MATRIX}, {"round_type": 2}, "round_type=2"),
-        ("matmul", {"X": MATRIX, "Y": MATRIX.T}, {"fused_reshape_Out": [4]}, "fused_reshape_Out"),
+        ("matmul", {"X": MATRIX, "Y": MATRIX.T}, {"fuse_activation": "elu"}, "fuse_activation='elu'"),
         ("reduce_sum", {"X": MATRIX}, {"dim": [2]}, "do not fit rank 2"),
         ("top_k_v2", {"X": MATRIX}, {"k": 4}, "cannot take 4 elements"),
         ("matmul_v2", {"X": MATRIX, "Y": MATRIX}, {}, "cannot multiply"),

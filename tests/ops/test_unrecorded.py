@@ -166,3 +166,43 @@ def test_beam_search_decode_traces_each_candidate_back_to_its_prefix(tmp_path):
     model.fetch(model.op("1.beam_search_decode", ids, scores, results=2, beam_size=2, end_id=0) - 1)
     (sentences,) = answers(model, tmp_path, i64([1], [2]), i64([3], [4]), f32([0], [0]), f32([-2], [-1]))
     assert (sentences.data.tolist(), sentences.lod) == ([2, 4, 2, 3], [[0, 2], [0, 2, 4]])
+
+
+def test_scatter_nd_add_takes_an_index_whose_depth_is_not_declared(tmp_path):
+    inputs = {"X": MATRIX, "Index": i64([1], [1]), "Updates": f32([1, 1, 1], [0, 0, 9])}
+    assert one_op.legacy(tmp_path / "rows", "scatter_nd_add", inputs)().tolist() == [[1, 2, 3], [5, 6, 2]]
+    inputs = {"X": MATRIX, "Index": i64([1, 2], [0, 0]), "Updates": f32(10, 20)}
+    assert one_op.legacy(tmp_path / "cells", "scatter_nd_add", inputs)().tolist() == [[21, 2, 3], [4, 5, 2]]
+
+
+@pytest.mark.parametrize("axis", [2, -3])
+def test_an_axis_given_at_run_time_must_be_in_range(tmp_path, axis):
+    with pytest.raises(InputError, match=f"axis {axis} is out of range for rank 2"):
+        one_op.legacy(tmp_path, "gather", {"X": MATRIX, "Index": i64(0), "Axis": i64(axis)})()
+
+
+def test_fractional_pooling_without_a_phase_draws_one(tmp_path):
+    run = one_op.pir(tmp_path, "fractional_max_pool2d", f32([[range(7)]]), results=2, output_size=listed(1, 3))
+    lasts = {tuple(run().ravel().tolist()) for _ in range(100)}
+    assert len(lasts) > 1
+    assert all(set(np.diff([-1, *each])) <= {2, 3} for each in lasts)
+
+
+def test_a_fused_transpose_squeezes_first_and_unsqueezes_last(tmp_path):
+    attrs = {"axis": [1, 0], "fused_squeeze2_axes": [1], "fused_unsqueeze2_axes": [0]}
+    result = one_op.legacy(tmp_path, "fused_transpose", {"X": MATRIX[:, None]}, **attrs)()
+    assert result.tolist() == [[[1, 4], [2, 5], [3, -8]]]
+
+
+@pytest.mark.parametrize(
+    ("attrs", "expected"),
+    [
+        ({"fuse_relu": True}, [0, 3, 12]),
+        ({"fuse_brelu": True, "fuse_brelu_threshold": 5.0}, [0, 3, 5]),
+        ({"fuse_activation": "relu6", "fuse_alpha": 4.0}, [0, 3, 4]),
+    ],
+)
+def test_a_convolution_that_an_early_release_fused_adds_its_residual_and_activates(tmp_path, attrs, expected):
+    inputs = {"Input": f32([[[-1, 1, 5]]]), "Filter": f32([[[2]]]), "ResidualData": f32([[[1, 1, 2]]])}
+    run = one_op.legacy(tmp_path, "conv2d", inputs, ("Output",), fuse_residual_connection=True, **attrs)
+    assert run().ravel().tolist() == expected

@@ -156,6 +156,19 @@ def _translate_to_pir(folder):
     base.core.serialize_pir_program(paddle.pir.translate_to_pir(program.desc), str(folder / "model.json"))
 
 
+def optimise(folder):
+    """Have the predictor rewrite the model for oneDNN, and return the folder of what it saves."""
+    suffix, target = ".json" if IS_PIR else ".pdmodel", folder / "optimised"
+    config = paddle.inference.Config(str(folder / ("model" + suffix)), str(folder / "model.pdiparams"))
+    config.enable_mkldnn()
+    config.enable_save_optim_model(True)
+    config.set_optim_cache_dir(str(target))
+    paddle.inference.create_predictor(config)
+    for path in list(target.iterdir()):
+        path.rename(path.with_name("model" + path.suffix))
+    return target
+
+
 def tidy(row, folder):
     """Blank the program's call stacks, which hold machine paths. Return its bytes, op types, input and output names."""
     path = folder / ("model.json" if IS_PIR else "model.pdmodel")

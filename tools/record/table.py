@@ -121,6 +121,11 @@ def block(name, function, *inputs, releases=(V2, V3)):
     return Row("block", name, releases, False, function=function, inputs=_tensor(inputs))
 
 
+def optimised(name, function, *inputs, releases=(V2, V3)):
+    """As `api`, but the files are those that Paddle's predictor saves after its passes for oneDNN."""
+    return Row("optimised", name, releases, False, function=function, inputs=_tensor(inputs))
+
+
 def fluid(name, function, *inputs, releases=V1, shapes_only=False):
     """`function(paddle.fluid.layers, *tensors)`."""
     return Row("fluid", name, releases, shapes_only, function=function, inputs=_tensor(inputs))

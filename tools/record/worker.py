@@ -25,13 +25,14 @@ DYNAMIC_AXES = [lambda axis: True, lambda axis: axis != 1, lambda axis: axis == 
 
 def record(row, dynamic, folder):
     feeds = export.export(row, dynamic, folder)
-    found = export.tidy(row, folder)
+    saved = export.optimise(folder) if row.style == "optimised" else folder
+    found = export.tidy(row, saved)
     count = max([max(len(value.arrays), len(value.lods)) for value in feeds.values()], default=1)
     runs = [{name: feeds[name].at(run) for name in found["input_names"]} for run in range(count)]
     answers = export.answer(folder, runs)
     if row.shapes_only:
         answers = [[(np.zeros_like(array), lod) for array, lod in outputs] for outputs in answers]
-    params = folder / "model.pdiparams"
+    params = saved / "model.pdiparams"
     found["params"] = params.read_bytes() if params.exists() else b""
     found["runs"] = [(list(run.values()), outputs) for run, outputs in zip(runs, answers)]
     found["refused"] = [list(run.values()) for run in confirmed_refusals(feeds, runs[0], folder)]

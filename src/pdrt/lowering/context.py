@@ -14,14 +14,12 @@ from pdrt.graph import Graph, Node, Origin, Value
 from pdrt.lowering.bfloat16 import stored
 from pdrt.lowering.control.flow import Flow, Variables
 from pdrt.lowering.lod.bindings import Binding, LoD, passed_on
+from pdrt.lowering.onednn import with_fused_steps
 from pdrt.lowering.op import InvalidOpError, Op
 from pdrt.lowering.registry import Lowering, find
 from pdrt.ops.builder import Builder
 
 BOUNDARY_OPS = frozenset({"feed", "fetch", "pd_op.data", "pd_op.feed", "pd_op.fetch", "cf.yield"})
-
-# Paddle's oneDNN passes leave these on ordinary ops. Ignoring one would drop an activation or a residual.
-_FUSION_ATTRIBUTES = ("fuse_relu", "fuse_brelu", "fuse_activation", "fuse_residual_connection", "fuse_with_relu")
 
 _UNDEFINED = 1.77113e27
 """What `to_static` puts in a variable that Python has not defined yet."""
@@ -41,6 +39,8 @@ class Context:
         """What each loop has learnt of its body."""
         self.paddings: dict[Any, list[Value]] = {}
         """How each LoD is padded in each region. Layers that share this provably have the same number of steps."""
+        self.picking_axes: set[str] = set()
+        """The ops that were lowered for one value of an axis that only a run tells."""
         self.flow = Flow(program.graph, self._overwritten)
         self.member_lods: dict[Value, LoD] = {}
         """The LoD of tensors that were made as members of a PIR vector."""
@@ -134,12 +134,10 @@ class Context:
             if self._lowerings_left < 0:
                 raise UnsupportedError("too many nested loops change the ranks of their variables")
             op = Op(self, node, lowering, needed)
-            for name in _FUSION_ATTRIBUTES:
-                if node.attrs.get(name):
-                    raise op.unsupported(name, node.attrs[name])
             results = lowering.function(self.builder, op)
             if results is not None:
-                self._bind_results(op, results if isinstance(results, dict) else {"Out": results})
+                by_slot = results if isinstance(results, dict) else {"Out": results}
+                self._bind_results(op, with_fused_steps(self.builder, op, by_slot))
         except UnsupportedError as error:
             if error is self._refusal:
                 raise

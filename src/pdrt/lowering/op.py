@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from pdrt.compiled.size_functions import are_distinct_axes
 from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.graph import Node, Value, dims
 from pdrt.graph.dims import Dim, Size
@@ -14,6 +15,7 @@ from pdrt.lowering.attributes import REQUIRED, Attributes, check_count
 from pdrt.lowering.registry import Lowering
 from pdrt.lowering.weight_only import restored
 from pdrt.ops.operands import INTEGER, REAL, check_operand
+from pdrt.ops.registry import equal
 
 if TYPE_CHECKING:
     from pdrt.lowering.context import Context
@@ -52,7 +54,7 @@ class Op(Attributes):
         self.context, self.node = context, node
         self.needed = needed
         """For an op with regions: the variables that it writes and that are read later."""
-        self.name = node.op.removeprefix("pd_op.").removesuffix("_")
+        self.name = node.op.removeprefix("pd_op.").removeprefix("onednn_op.").removesuffix("_")
         self.release = context.program.release
         self.is_pir = context.program.dialect == "pir"
         self.declared_inputs = _by_slot(lowering.inputs if self.is_pir else node.input_slots, node.inputs)
@@ -151,10 +153,18 @@ class Op(Attributes):
 
     def axes(self, rank: int, *names: str, default: Any = REQUIRED, count: int | None = None) -> list[int]:
         """Axes of a tensor of `rank`, counted from the front. As in Paddle, a rank-0 tensor accepts 0 and -1."""
-        axes, span = self.ints(*names, default=default, count=count), max(rank, 1)
-        if any(not -span <= axis < span for axis in axes):
+        axes, span = self.sizes(*names, default=default, count=count), max(rank, 1)
+        if any(isinstance(axis, int) and not -span <= axis < span for axis in axes):
             raise InputError(f"{names[-1]}={axes} is out of range for rank {rank}")
-        return [axis % span for axis in axes]
+        return [self.settled_axis(axis, span) for axis in axes]
+
+    def settled_axis(self, axis: Size, rank: int) -> int:
+        """`axis` from the front. If only a run tells it, each value that it takes gets a variant of the model."""
+        b = self.context.builder
+        b.require(dims.apply(are_distinct_axes, rank, axis), "axis {} is out of range for rank {}", axis, rank)
+        if isinstance(axis, Dim):
+            self.context.picking_axes.add(str(b.origin))
+        return next((each for each in range(rank - 1) if b.decide(equal(axis % rank, each), likely=True)), rank - 1)
 
     def axis(self, rank: int, *names: str, default: Any = REQUIRED) -> int:
         return self.axes(rank, *names or ("axis",), default=default if default is REQUIRED else [default], count=1)[0]

@@ -65,4 +65,9 @@ def _place(function: Function) -> tuple[str, str]:
 
 
 def find(dialect: str, name: str) -> Lowering | None:
-    return LEGACY.get(name) if dialect == "legacy" else PIR.get(name) or PIR.get(name.removesuffix("_"))
+    if dialect == "legacy":
+        return LEGACY.get(name)
+    if name.startswith("onednn_op."):  # The twin of an ordinary op. Its in-place forms are not tracked as such.
+        twin = find(dialect, name.replace("onednn_op.", "pd_op."))
+        return None if twin and name.endswith("_") and twin.overwrites is not None else twin
+    return PIR.get(name) or PIR.get(name.removesuffix("_"))

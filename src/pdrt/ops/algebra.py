@@ -6,10 +6,10 @@ import numpy as np
 
 from pdrt.errors import InputError
 from pdrt.graph import Value
-from pdrt.graph.dims import Shape
+from pdrt.graph.dims import Shape, minimum
 from pdrt.ops.elementwise import widened
-from pdrt.ops.layout import require_sizes
-from pdrt.ops.operands import FLOAT, INEXACT, check_operand
+from pdrt.ops.layout import check_indices, require_sizes
+from pdrt.ops.operands import FLOAT, INDEX, INEXACT, check_operand
 from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require
 
 
@@ -28,6 +28,64 @@ def matrix_function(xp: Namespace, x: Array, *, kind: str) -> Array:
         return np.asarray(getattr(np.linalg, kind)(widened(x)), x.dtype)
     except np.linalg.LinAlgError as error:
         raise InputError(f"its input has no {'inverse' if kind == 'inv' else 'factorisation'}: {error}") from error
+
+
+def _factorise(x: Value, *, kind: str, full: bool = False) -> list[Type]:
+    if x.rank < 2 or x.dtype == np.float16:
+        raise InputError(f"it needs matrices of 32 bits or more, not {x.shape} of {x.dtype}")
+    *batch, rows, columns = x.shape
+    require(kind in ("svd", "qr", "lu") or equal(rows, columns), "{} is not the shape of square matrices", x.shape)
+    real, spectrum = np.finfo(x.dtype).dtype, np.result_type(x.dtype, np.complex64)
+    least = rows if rows == columns else minimum(rows, columns)
+    left, right = (rows, columns) if full else (least, least)
+    factors: dict[str, list[tuple[Any, ...]]] = {
+        "svd": [(x.dtype, rows, left), (real, least), (x.dtype, right, columns)],
+        "qr": [(x.dtype, rows, left), (x.dtype, left, columns)],
+        "lu": [(x.dtype, rows, columns), (np.int32, least)],
+        "eig": [(spectrum, rows), (spectrum, rows, rows)],
+        "eigh": [(real, rows), (x.dtype, rows, rows)],
+        "slogdet": [(x.dtype,), (real,)],
+    }
+    return [Type(dtype, (*batch, *sizes)) for dtype, *sizes in factors[kind]]
+
+
+@op(_factorise, takes=(INEXACT,), host=True, blas=True)
+def factorise(xp: Namespace, x: Array, *, kind: str, full: bool = False) -> list[Array]:
+    """The results of `numpy.linalg`'s svd, qr, eig (always complex), eigh or slogdet, as `kind` says.
+
+    With `full`, the orthogonal factors of svd and qr are square. The kind lu gives what LAPACK's getrf does: both
+    factors in one matrix, and int32 pivots counted from 1. Refuses an input on which the method does not converge.
+    """
+    options: dict[str, Any] = {"svd": {"full_matrices": full}, "qr": {"mode": "complete" if full else "reduced"}}
+    try:
+        factors = (_lu if kind == "lu" else getattr(np.linalg, kind))(x, **options.get(kind, {}))
+    except np.linalg.LinAlgError as error:
+        raise InputError(f"its input has no factorisation: {error}") from error
+    return [np.asarray(each, np.result_type(x.dtype, np.complex64) if kind == "eig" else None) for each in factors]
+
+
+def _lu(x: Array) -> tuple[Array, Array]:
+    packed, pivots = x.copy(), np.zeros((*x.shape[:-2], min(x.shape[-2:])), np.int32)
+    for *batch, step in np.ndindex(pivots.shape):
+        matrix = packed[tuple(batch)]
+        best = step + np.argmax(np.abs(matrix[step:, step].real) + np.abs(matrix[step:, step].imag))
+        pivots[(*batch, step)], matrix[[step, best]] = best + 1, matrix[[best, step]]
+        matrix[step + 1 :, step] /= matrix[step, step] or 1
+        matrix[step + 1 :, step + 1 :] -= np.outer(matrix[step + 1 :, step], matrix[step, step + 1 :])
+    return packed, pivots
+
+
+@op(lambda pivots, rows: Type(np.int64, (*pivots.shape[:-1], rows)), takes=(INDEX,), host=True)
+def pivoted_rows(xp: Namespace, pivots: Array, *, rows: int) -> Array:
+    """The order of `rows` rows once each row i has been swapped with row `pivots[..., i] - 1`, in turn.
+
+    Refuses a pivot out of range, and more pivots than rows.
+    """
+    check_indices(np.append(pivots, np.arange(pivots.shape[-1]) + 1) - 1, rows, from_end=False)
+    order = np.tile(np.arange(rows, dtype=np.int64), (*pivots.shape[:-1], 1))
+    for (*batch, step), pivot in np.ndenumerate(pivots - 1):
+        order[(*batch, [step, pivot])] = order[(*batch, [pivot, step])]
+    return order
 
 
 def _fft(x: Value, *, kind: str, axes: tuple[int, ...], sizes: Shape, norm: str) -> Type:

@@ -236,6 +236,33 @@ def matrix_nms(
     return _detect(boxes, scores, counts, functools.partial(_search, judge=judge, pooled=True, **selection))
 
 
+def _merged(boxes: Value, scores: Value, **attrs: Any) -> list[Type]:
+    _detections(boxes, scores, None)
+    require(equal(scores.shape[1], 1), "it merges the boxes of one class, not of {}", scores.shape[1])
+    return [Type(boxes.dtype, boxes.shape), Type(scores.dtype, scores.shape)]
+
+
+@op(_merged, takes=(FLOAT,), host=True)
+def merge_neighbours(xp: Namespace, boxes: Array, scores: Array, *, threshold: float, extra: int) -> list[Array]:
+    """The first step of locality-aware NMS. Takes and gives the boxes and scores of `multiclass_nms`, for one class.
+
+    In order, a box whose IoU with the last one kept is above `threshold` is merged into that: the coordinates are
+    averaged by score, and the scores added. Its own score becomes -inf.
+    """
+    boxes, scores = boxes.copy(), scores.copy()
+    outlines = Boxes if boxes.shape[2] == 4 else Polygons
+    for rows, (weights,) in zip(boxes, scores):
+        kept = 0
+        for index in range(1, len(rows)):
+            pair = [kept, index]
+            if (outlines(rows[pair], extra).overlaps(np.array([0]), np.array([1]))[2] > threshold).any():
+                rows[kept] = weights[pair] @ rows[pair] / weights[pair].sum()
+                weights[pair] = weights[pair].sum(), -np.inf
+            else:
+                kept = index
+    return [boxes, scores]
+
+
 def _nms(boxes: Value, *, threshold: float) -> Type:
     require_boxes(boxes)
     return Type(np.int64, (None,))

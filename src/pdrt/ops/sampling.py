@@ -12,7 +12,7 @@ from pdrt.ops.elementwise import widened
 from pdrt.ops.layout import require_sizes
 from pdrt.ops.linear import Ints
 from pdrt.ops.operands import FLOAT, REAL_NUMBER
-from pdrt.ops.registry import Array, Namespace, Type, at_most, equal, op, require, require_same_dtype
+from pdrt.ops.registry import Array, Namespace, Type, accumulator, at_most, equal, op, require, require_same_dtype
 
 MAX_SAMPLES_PER_BIN_SIDE = 4096
 
@@ -125,20 +125,43 @@ def roi_align(
     sample outside -1 to size counts as 0, and others are clamped into the image. As in Paddle, a mean of no samples is
     NaN. Refuses over 4,096 samples a side.
     """
-    pixels = xp.ascontiguousarray(widened(x))
-    result = xp.zeros((len(boxes), *sizes, x.shape[-1]), x.dtype)
     if not len(boxes):
-        return result
-    corners = boxes.astype(pixels.dtype) * scale - (0.5 if aligned else 0)
+        return xp.zeros((0, *sizes, x.shape[-1]), x.dtype)
+    corners = boxes.astype(accumulator(x.dtype)) * scale - (0.5 if aligned else 0)
     lengths = corners[:, 2:] - corners[:, :2]
     lengths = lengths if aligned else xp.maximum(lengths, 1)
     down = _bin_weights(xp, corners[:, 1], lengths[:, 1], sizes[0], x.shape[1], samples)
     across = _bin_weights(xp, corners[:, 0], lengths[:, 0], sizes[1], x.shape[2], samples)
+    return _weighted_bins(xp, x, images, down, across)
+
+
+def _weighted_bins(xp: Namespace, x: Array, images: Array, down: Array, across: Array) -> Array:
+    """`down` and `across` are (boxes, bins, size): the weight of each row and each column in each bin."""
+    pixels, sizes = xp.ascontiguousarray(widened(x)), (down.shape[1], across.shape[1])
+    result = xp.zeros((len(images), *sizes, x.shape[-1]), x.dtype)
     for box, (image, rows, columns) in enumerate(zip(images.tolist(), _support(xp, down), _support(xp, across))):
         narrowed = xp.matmul(across[box, :, columns], pixels[image, rows, columns])
         flat = narrowed.reshape(len(narrowed), sizes[1] * x.shape[-1])
         result[box] = xp.matmul(down[box, :, rows], flat).reshape(result.shape[1:])
     return result
+
+
+def _integral_weights(start: np.ndarray, end: np.ndarray, bins: int, size: int) -> np.ndarray:
+    """(boxes, bins, size): the mean, over each bin of one axis, of each pixel's share in a linear interpolation."""
+    step = (np.maximum(end - start, 0) / bins)[:, None, None]
+    reach = np.clip(start[:, None, None] + np.arange(bins + 1)[:, None] * step - np.arange(size), -1, 1)
+    return np.diff(reach - reach * np.abs(reach) / 2, axis=1) / np.where(step > 0, step, 1)
+
+
+@op(_regions, takes=(REAL_NUMBER,), host=True, blas=True)
+def precise_roi_pool(xp: Namespace, x: Array, boxes: Array, images: Array, *, sizes: Ints, scale: float) -> Array:
+    """The exact mean of the bilinear interpolation over each bin. Inputs are as for `roi_align`.
+
+    Pixels outside the image are 0, and so are the bins of a box with no area.
+    """
+    x1, y1, x2, y2 = boxes.T * scale
+    down, across = _integral_weights(y1, y2, sizes[0], x.shape[1]), _integral_weights(x1, x2, sizes[1], x.shape[2])
+    return _weighted_bins(np, x, images, down, across)
 
 
 def _whole_bins(box: np.ndarray, bins: int, size: int, scale: float, kind: str) -> list[slice]:

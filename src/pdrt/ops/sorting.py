@@ -63,6 +63,12 @@ def accumulate(xp: Namespace, x: Array, *, kind: str, axis: int, exclusive: bool
     return xp.swapaxes(totals[..., ::-1] if reverse else totals, axis, -1)
 
 
+@op(same_type, takes=(REAL,), host=True)
+def scan(xp: Namespace, x: Array, *, kind: str, axis: int) -> Array:
+    """The running maximum, minimum or logaddexp along `axis`, as `kind` says. A NaN stays from where it occurs."""
+    return getattr(np, kind).accumulate(widened(x), axis=axis).astype(x.dtype, copy=False)
+
+
 @op(lambda x: Type(np.int64, (None, x.rank)))
 def nonzero(xp: Namespace, x: Array) -> Array:
     """(count, rank): the coordinates of each element that is not zero, in row-major order. NaN is not zero."""

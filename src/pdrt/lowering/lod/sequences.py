@@ -112,6 +112,11 @@ def _conv(b: Builder, op: Op) -> Value:
     return b.matmul(b.reshape(windows, shape=(x.shape[0], math.prod(windows.shape[1:]))), op.input("Filter"))
 
 
+@lowers("fusion_seqconv_eltadd_relu", "fusion_seqconv_eltadd_relu(X, Filter, Bias) -> Out, ColMat")
+def _conv_with_bias_and_relu(b: Builder, op: Op) -> Value:
+    return b.larger(b.add(_conv(b, op), flat(b, op.input("Bias"))), 0)
+
+
 @lowers("row_conv", "row_conv(X, Filter)")
 def _row_conv(b: Builder, op: Op) -> Value:
     x, taps = op.input("X", min_rank=2), op.input("Filter", rank=2)

@@ -44,6 +44,7 @@ for _core, _legacy, _pir in [
     ("add", "elementwise_add", "add"),
     ("sub", "elementwise_sub", "subtract"),
     ("mul", "elementwise_mul", "multiply"),
+    *((name, f"fused_elementwise_{name}", f"fused_elementwise_{name}") for name in ("add", "sub", "mul", "div")),
     ("less", "less_than", "less_than"),
     ("greater", "greater_than", "greater_than"),
     *((name, name, name) for name in ("less_equal", "greater_equal", "bitwise_and", "bitwise_or", "bitwise_xor")),

@@ -3,12 +3,14 @@
 import functools
 import math
 
+from pdrt.compiled.size_functions import resolved_shape
 from pdrt.errors import InputError
 from pdrt.graph import Value
 from pdrt.lowering import releases
 from pdrt.lowering.formulas import promoted
 from pdrt.lowering.helpers import column, diagonal_of, flat, reduced_away, scalar_of_era
 from pdrt.lowering.op import Op
+from pdrt.lowering.ops.nn.activations import gelu
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import equal
@@ -30,32 +32,33 @@ def matrix_product(b: Builder, x: Value, y: Value) -> Value:
     return b.reshape(result, shape=(*batch, *[rows] * (x.rank > 1), *[columns] * (y.rank > 1)))
 
 
-def _refuse_fused_layouts(op: Op) -> None:
-    """Paddle's oneDNN passes move a reshape and a transpose into these attributes."""
-    for slot in "X", "Y", "Out":
-        if shape := op.integers(f"fused_reshape_{slot}", default=[]):
-            raise op.unsupported(f"fused_reshape_{slot}", shape)
-
-
 def _scaled(b: Builder, x: Value, factor: float) -> Value:
     return x if factor == 1 else b.mul(x, factor)
 
 
+def _factor(b: Builder, op: Op, *slots: str) -> Value:
+    """An input, after the reshape and the transpose that Paddle's oneDNN passes may have moved into attributes."""
+    x, side = op.input(*slots), slots[0]
+    if shape := op.integers(f"fused_reshape_{side}", f"fused_reshape_{side.lower()}", default=[]):
+        x = b.reshape(x, shape=resolved_shape(x.shape, shape))
+    order = op.axes(x.rank, f"fused_transpose_{side}", f"fused_transpose_{side.lower()}", default=[])
+    return b.permute(x, order) if order else x
+
+
+@lowers("fused_matmul", "fused_matmul(X, Y, ResidualData)")
 @lowers("matmul_v2", "matmul(X, Y)", "bmm", "bmm(X, Y)", "mv", "mv(X, Vec)")
 def _matmul(b: Builder, op: Op) -> Value:
-    _refuse_fused_layouts(op)
-    x, y = op.input("X"), op.input("Y", "Vec")
+    x, y = _factor(b, op, "X"), _factor(b, op, "Y", "Vec")
     x = transposed(b, x) if x.rank > 1 and op.flag("trans_x", "transpose_x", default=False) else x
     y = transposed(b, y) if y.rank > 1 and op.flag("trans_y", "transpose_y", default=False) else y
-    return scalar_of_era(b, op, matrix_product(b, x, y))
+    return scalar_of_era(b, op, _scaled(b, matrix_product(b, x, y), op.number("matmul_alpha", default=1.0)))
 
 
 @lowers("matmul", "legacy_matmul(X, Y)")
 def _fluid_matmul(b: Builder, op: Op) -> Value:
     """A vector becomes a matrix before it is transposed, so that two of them can make an outer product."""
-    _refuse_fused_layouts(op)
     op.choice("head_number", of=(1,), default=1)
-    x, y = op.input("X"), op.input("Y")
+    x, y = _factor(b, op, "X"), _factor(b, op, "Y")
     flip_x, flip_y = (op.flag(f"transpose_{side}", f"transpose_{side.lower()}", default=False) for side in "XY")
     if flip_x:
         x = transposed(b, x) if x.rank > 1 else column(b, x)
@@ -99,6 +102,35 @@ def _fully_connected(b: Builder, op: Op) -> Value:
             w = b.slice(w, axis=axis, start=0, count=w.shape[axis] - 4)
     y = _with_bias(b, op, _rows_times(b, op.input("Input"), op.integer("in_num_col_dims", default=1), w))
     return b.larger(y, 0) if op.choice("activation_type", of=("", "relu"), default="") else y
+
+
+@lowers("fusion_repeated_fc_relu", "fusion_repeated_fc_relu(X, W, Bias) -> ReluOut, Out")
+def _repeated_fully_connected(b: Builder, op: Op) -> Value:
+    x, weights = op.input("X", rank=2), op.inputs("W", rank=2)
+    for w, bias in zip(weights, op.inputs("Bias", least=len(weights))):
+        x = b.larger(b.add(b.matmul(x, w), flat(b, bias)), 0)
+    return x
+
+
+@lowers("fusion_squared_mat_sub", "fusion_squared_mat_sub(X, Y) -> SquaredX, SquaredY, SquaredXY, Out")
+def _squared_product_less_product_of_squares(b: Builder, op: Op) -> Value:
+    x, y = op.input("X", rank=2), op.input("Y", rank=2)
+    product = b.matmul(x, y)
+    return b.mul(b.sub(b.mul(product, product), b.matmul(b.mul(x, x), b.mul(y, y))), op.number("scalar", default=1.0))
+
+
+@lowers("fused_gemm_epilogue", "fused_gemm_epilogue(X, Y, Bias) -> Out, ReserveSpace")
+def _product_with_epilogue(b: Builder, op: Op) -> Value:
+    x, y = op.input("X", min_rank=2), op.input("Y", rank=2)
+    x = b.permute(x, (*range(1, x.rank), 0)) if op.flag("trans_x", default=False) else x
+    product = b.matmul(x, transposed(b, y) if op.flag("trans_y", default=False) else y)
+    result, activation = (
+        _with_bias(b, op, product),
+        op.choice("activation", of=("none", "relu", "gelu"), default="none"),
+    )
+    if activation == "gelu":  # cuBLASLt's, which is the approximation
+        return gelu(b, result, approximate=True)
+    return b.larger(result, 0) if activation == "relu" else result
 
 
 @lowers("linear_v2(Input, W, Bias)")

@@ -15,6 +15,7 @@ from pdrt.lowering.helpers import flat, positions, scalar_of_era
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
+from pdrt.ops.layout import replaced
 from pdrt.ops.registry import accumulator
 
 Axes = tuple[int, ...]
@@ -168,6 +169,13 @@ def _squared_norm(b: Builder, op: Op) -> Value:
 def _clip_by_norm(b: Builder, op: Op) -> Value:
     x, limit = op.input("X"), op.number("max_norm")
     return b.mul(x, b.div(limit, b.larger(limit, _norm(b, 2)(x, tuple(range(x.rank))))))
+
+
+@lowers("renorm", "renorm(X)")
+def _renorm(b: Builder, op: Op) -> Value:
+    x, limit, order = op.input("X", min_rank=1), op.number("max_norm"), op.number("p")
+    norms = _norm(b, order)(x, replaced(tuple(range(x.rank)), op.axis(x.rank)))
+    return b.mul(x, b.where(b.greater(norms, limit), b.div(limit, norms), 1))
 
 
 @lowers("norm", "norm(X) -> Out, Norm")

@@ -100,8 +100,11 @@ def _selu(b: Builder, op: Op) -> Value:
 
 @lowers("gelu", "gelu(X)")
 def _gelu(b: Builder, op: Op) -> Value:
-    x = op.input("X")
-    if op.flag("approximate", default=False):
+    return gelu(b, op.input("X"), op.flag("approximate", default=False))
+
+
+def gelu(b: Builder, x: Value, approximate: bool) -> Value:
+    if approximate:
         gain = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2u)
         return b.mul(x, b.sigmoid(b.mul(x, b.add(b.mul(b.mul(x, x), 0.044715 * gain), gain))))
     return b.mul(x, b.add(b.mul(b.erf(b.mul(x, math.sqrt(0.5))), 0.5), 0.5))
@@ -153,7 +156,7 @@ def _thresholded_relu(b: Builder, op: Op) -> Value:
     return b.where(b.greater(x, op.number("threshold", default=1.0)), x, op.number("value", default=0.0))
 
 
-@lowers("softplus", "softplus(X)")
+@lowers("softplus", "softplus(X)", "fused_softplus", "fused_softplus(X)")
 def _softplus(b: Builder, op: Op) -> Value:
     x, beta = op.input("X"), op.number("beta", default=1.0)
     scaled = x if beta == 1 else b.mul(x, beta)
@@ -170,7 +173,10 @@ def _soft_relu(b: Builder, op: Op) -> Value:
 
 @lowers("mish", "mish(X)")
 def _mish(b: Builder, op: Op) -> Value:
-    x, threshold = op.input("X"), op.number("threshold", "lambda", default=20.0)
+    return mish(b, op.input("X"), op.number("threshold", "lambda", default=20.0))
+
+
+def mish(b: Builder, x: Value, threshold: float = 20.0) -> Value:
     if threshold < 10 or x.dtype != np.float32:
         return b.mul(x, b.tanh(b.where(b.greater(x, threshold), x, b.log1p(b.exp(x)))))
     # One exp: tanh(log(1 + e)) is n / (n + 2) for n = e * (e + 2), and is 1 in float32 from x = 10 on.

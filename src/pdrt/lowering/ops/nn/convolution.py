@@ -32,7 +32,8 @@ def _filter(b: Builder, op: Op, rank: int) -> Value:
     return b.permute(w, (*range(2, w.rank), 1, 0))
 
 
-@lowers("conv2d", "depthwise_conv2d", "conv3d")
+@lowers("conv2d", "depthwise_conv2d", "conv3d", "fused_conv2d", "fused_conv3d")
+@lowers(*(f"fused_conv{rank}d(Input, Filter, Bias, ResidualData) -> Output" for rank in (2, 3)))
 @lowers(*(f"{name}(Input, Filter) -> Output" for name in ("conv2d", "depthwise_conv2d", "conv3d")))
 @lowers(*(f"depthwise_conv{rank}d_bias(Input, Filter, Bias) -> Output" for rank in (2, 3)))
 def _conv(b: Builder, op: Op) -> dict[str, Value]:

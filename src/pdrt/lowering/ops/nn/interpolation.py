@@ -7,10 +7,12 @@ from pdrt.errors import InputError
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Dim, Shape, Size
 from pdrt.lowering import releases
+from pdrt.lowering.helpers import positions
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
+from pdrt.ops.registry import accumulator
 
 _KINDS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
 _METHODS = {f"{method}_interp{form}": method for method in _KINDS for form in ("", "_v2")}
@@ -42,11 +44,27 @@ def _scales(op: Op, axes: int) -> list[float | Dim]:
     return scales * axes if len(scales) == 1 else scales[:axes]
 
 
+def _antialiased(b: Builder, x: Value, axis: int, out: Size, ratio: Any, cubic: bool) -> Value:
+    """A product with the weight of every pixel in every output. The filter widens by as much as the axis shrinks."""
+    shape, step = (x.shape[axis], out), b.scalar(ratio, accumulator(x.dtype))
+    pixels, outputs = (b.add(b.cast(positions(b, shape, each), dtype=step.dtype), 0.5) for each in (0, 1))
+    distance = b.div(b.abs(b.sub(pixels, b.mul(outputs, step))), b.larger(step, 1))
+    weights = b.larger(b.sub(1, distance), 0)
+    if cubic:  # Keys' filter with a = -0.5
+        near = b.mul(weights, b.add(b.mul(b.sub(1, b.mul(distance, 1.5)), distance), 1))
+        rest = b.larger(b.sub(2, distance), 0)
+        weights = b.where(b.less(distance, 1), near, b.mul(b.mul(rest, rest), b.mul(b.sub(1, distance), 0.5)))
+    weights = b.div(weights, b.reduce(weights, kind="sum", axes=(0,)))
+    order = [*range(axis), x.rank - 1, *range(axis + 1, x.rank - 1), axis]
+    return b.permute(b.matmul(b.permute(x, order), b.cast(weights, dtype=x.dtype)), order)
+
+
+@lowers("interp_antialias(X, OutSize, SizeTensor, Scale)")
 @lowers(*_METHODS, *(f"{method}_interp(X, OutSize, SizeTensor, Scale)" for method in _KINDS))
 def _interpolate(b: Builder, op: Op) -> Value:
     x = read_image(b, op)
     sizes = x.shape[1:-1]
-    kind = _KINDS[op.choice("interp_method", of=_KINDS, default=_METHODS[op.name])]
+    kind = _KINDS[op.choice("interp_method", of=_KINDS, default=_METHODS.get(op.name, "bilinear"))]
     listed = op.sizes("SizeTensor", default=[])
     scales = [] if listed else _scales(op, len(sizes))
     outs = tuple(
@@ -67,4 +85,8 @@ def _interpolate(b: Builder, op: Op) -> Value:
     else:
         centred = not align_corners and (kind == "cubic" or op.integer("align_mode", default=1) == 0)
     ratios = [_step(sizes, outs, axis, scale, align_corners) for axis, scale in enumerate(scales)]
+    if op.name == "interp_antialias":
+        for axis, (out, ratio) in enumerate(zip(outs, ratios), 1):
+            x = _antialiased(b, x, axis, out, ratio if out != 1 or align_corners else sizes[axis - 1], kind == "cubic")
+        return in_layout(b, op, x)
     return in_layout(b, op, b.resize(x, kind=kind, sizes=outs, ratios=ratios, centred=centred))

@@ -16,6 +16,7 @@ from pdrt.ops.registry import accumulator, equal
 
 _EPSILON = 1e-5
 _MAX_POWER_ITERATIONS = 1000
+_RMS_NORM = "(x, bias, residual, norm_weight, norm_bias) -> out, residual_out, inv_var"
 _BATCH_NORM = "(X, Mean, Variance, Scale, Bias) -> Y, MeanOut, VarianceOut"
 
 
@@ -85,6 +86,30 @@ def _layer_norm(b: Builder, op: Op) -> dict[str, Value]:
             keeps_axes = op.release >= releases.LAYER_NORM_MOMENTS_KEEP_AXES
             results[slot] = b.reshape(moment, shape=x.shape[:axis]) if keeps_axes else moment
     return results
+
+
+def _root_mean_square_norm(b: Builder, op: Op, x: Value, axis: int, gain: Value | None, shift: Value | None) -> Value:
+    rows = b.cast(b.reshape(x, shape=(*x.shape[:axis], math.prod(x.shape[axis:]))), dtype=accumulator(x.dtype))
+    squares = b.reduce(b.mul(rows, rows), kind="mean", axes=(axis,))
+    y = b.div(rows, b.sqrt(b.add(squares, op.number("epsilon", default=_EPSILON))))
+    return b.cast(b.reshape(_affine(b, y, axis, gain, shift), shape=x.shape), dtype=x.dtype)
+
+
+@lowers("rms_norm", f"rms_norm{_RMS_NORM}", f"fused_rms_norm_quant{_RMS_NORM}")
+def _rms_norm(b: Builder, op: Op) -> dict[str, Value]:
+    x = op.input("x", min_rank=1)
+    if "normalized_shape" in op.node.attrs:  # In Paddle 3.3 this is a plainer op, whose second operand is the gain.
+        axis = max(x.rank - (len(op.integers("normalized_shape")) or 1), 0)
+        return {"out": _root_mean_square_norm(b, op, x, axis, op.optional("bias"), None)}
+    if (scale := op.number("quant_scale", default=-1.0)) > 0:
+        raise op.unsupported("quant_scale", scale)
+    axis = op.axis(x.rank, "begin_norm_axis")
+    if residual := op.optional("residual"):  # Paddle reads the bias only beside a residual.
+        x = b.add(x, residual)
+        if bias := op.optional("bias"):
+            x = b.add(x, b.reshape(bias, shape=x.shape[axis:]))
+    y = _root_mean_square_norm(b, op, x, axis, op.input("norm_weight"), op.optional("norm_bias"))
+    return {"out": y, "residual_out": x}
 
 
 def _normalise_groups(b: Builder, op: Op, x: Value, groups: Size) -> Value:

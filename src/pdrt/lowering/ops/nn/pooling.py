@@ -2,16 +2,19 @@
 
 import math
 
+import numpy as np
+
 from pdrt.compiled.size_functions import truncated_quotient
 from pdrt.graph import Value, dims
 from pdrt.graph.dims import Shape, Size
 from pdrt.lowering import releases
 from pdrt.lowering.formulas import reciprocal
+from pdrt.lowering.helpers import column, reduced_away, without_axes
 from pdrt.lowering.op import Op
 from pdrt.lowering.ops.nn.images import in_layout, read_image, window_pads
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
-from pdrt.ops.layout import Pads
+from pdrt.ops.layout import Pads, replaced
 from pdrt.ops.linear import transposed_sizes
 from pdrt.ops.registry import at_most
 
@@ -89,6 +92,41 @@ def _max_pool_with_index(b: Builder, op: Op) -> dict[str, Value]:
         windows = [(span, stride, before) for span, stride, (before, _) in zip(window, strides, pads)]
     places = b.arg_max_pool(x, sizes=y.shape[1:-1], windows=windows)
     return {"Out": b.channels_first(y), "Mask": b.channels_first(places)}
+
+
+def _fractional_windows(b: Builder, size: Size, bins: int, span: int, phase: Value) -> Value:
+    """(bins, width): the pixels in each window of one axis. A window that is short repeats its last."""
+    b.require(at_most(bins + max(span - 1, 0), size), "a size of {} cannot give {} windows", size, bins)
+    step = b.div(b.scalar(size - span, np.float32), max(bins - bool(span), 1))
+    if not span:  # keeps the last window inside
+        widest, last = b.div(b.scalar(size // bins + 2, np.float32), step), b.div(size + 1 - size // bins, step)
+        phase = b.mul(phase, b.minimum(b.sub(widest, 1), b.sub(last, bins - 1)))
+    edges = b.trunc(b.mul(b.add(b.iota(count=bins + 1, dtype=step.dtype), phase), step))
+    edges = b.cast(b.sub(edges, b.trunc(b.mul(phase, step))), dtype=np.dtype(np.int64))
+    starts, stops = (column(b, b.slice(edges, axis=0, start=start, count=bins)) for start in (0, 1))
+    pixels = b.add(starts, b.iota(count=span or size // bins + 2, dtype=edges.dtype))
+    return b.minimum(pixels if span else b.minimum(pixels, b.sub(stops, 1)), size - 1)
+
+
+@lowers("fractional_max_pool2d(X) -> Out, Mask", "fractional_max_pool3d(X) -> Out, Mask")
+def _fractional_max_pool(b: Builder, op: Op) -> dict[str, Value]:
+    x = op.input("X", min_rank=3)
+    rank = x.rank - 2
+    sizes = op.integers("output_size", count=rank, least=1)
+    spans = op.integers("kernel_size", default=[0] * rank, count=rank, least=0)
+    phase = b.scalar(op.number("random_u", default=0.0), np.float32)
+    if phase.constant == 0:
+        phase = b.random(kind="uniform", shape=(), dtype=phase.dtype, seed=0)
+    places = b.scalar(0, np.int64)  # becomes (*sizes, *window)
+    for axis, (size, bins, span) in enumerate(zip(x.shape[2:], sizes, spans)):
+        pixels, ones = _fractional_windows(b, size, bins, span, phase), (1,) * rank
+        pixels = b.reshape(pixels, shape=replaced(ones, axis, bins) + replaced(ones, axis, pixels.shape[1]))
+        places = b.add(b.mul(places, size), pixels)
+    places = b.reshape(places, shape=(*sizes, math.prod(places.shape[rank:])))
+    values = b.take(b.reshape(x, shape=(*x.shape[:2], math.prod(x.shape[2:]))), places, axis=2)
+    best = b.reduce(values, kind="max", axes=(x.rank,))
+    first = reduced_away(b, b.where(b.equal(values, best), places, math.prod(x.shape[2:])), "min", [x.rank])
+    return {"Out": without_axes(b, best, [x.rank]), "Mask": b.cast(first, dtype=np.dtype(np.int32))}
 
 
 @lowers("lp_pool2d(X)")

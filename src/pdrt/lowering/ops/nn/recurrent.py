@@ -27,16 +27,47 @@ _NUMBERED_ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu")
 )
 def _rnn(b: Builder, op: Op) -> dict[str, Any]:
     mode = op.choice("mode", of=_GATE_ORDERS)
+    kept = 2 if mode == "LSTM" else 1
+    y, *states = _layers(
+        b, op, mode, op.inputs("WeightList", min_rank=1), op.inputs("PreState", least=kept, rank=3)[:kept]
+    )
+    return {"Out": y, "State": states}
+
+
+@lowers("cudnn_lstm", "cudnn_lstm(Input, InitH, InitC, W, WeightList, SequenceLength) -> Out, LastH, LastC")
+def _cudnn_lstm(b: Builder, op: Op) -> dict[str, Value]:
+    weights = op.inputs("WeightList", min_rank=1) or _cudnn_weights(b, op)
+    y, h, c = _layers(b, op, "LSTM", weights, [op.input(slot, rank=3) for slot in ("InitH", "InitC")])
+    return {"Out": y, "LastH": h, "LastC": c, "last_h": h, "last_c": c}
+
+
+def _cudnn_weights(b: Builder, op: Op) -> list[Value]:
+    """cuDNN's one buffer holds the weights of `rnn` end to end: the matrices of every layer, then the biases."""
+    (directions, count), size = _depth(op), op.integer("hidden_size", least=1)
+    stored, weights = flat(b, op.input("W")), []
+    start: Size = 0
+    for index in range(4 * count):
+        inputs = op.input("Input", rank=3).shape[2] if index < 2 * directions else directions * size
+        shape = (4 * size, size if index % 2 else inputs) if index < 2 * count else (4 * size,)
+        weights.append(b.reshape(b.slice(stored, axis=0, start=start, count=math.prod(shape)), shape=shape))
+        start += math.prod(shape)
+    return weights
+
+
+def _depth(op: Op) -> tuple[int, int]:
+    """The number of directions, and of recurrences in all."""
     directions = 2 if op.flag("is_bidirec", default=False) else 1
-    count = op.integer("num_layers", default=1, least=1) * directions
-    weights = op.inputs("WeightList", min_rank=1)
+    return directions, op.integer("num_layers", default=1, least=1) * directions
+
+
+def _layers(b: Builder, op: Op, mode: str, weights: list[Value], initial: list[Value]) -> list[Value]:
+    """The output, then each kind of last state."""
+    directions, count = _depth(op)
     if len(weights) != 4 * count:
         raise InputError(f"it has {len(weights)} weights where {4 * count} are needed")
     lengths = op.optional("SequenceLength")
     lengths = lengths and flat_indices(b, lengths)
     x = b.permute(op.input("Input"), (1, 0, 2))
-    kept = 2 if mode == "LSTM" else 1
-    initial = op.inputs("PreState", least=kept, rank=3)[:kept]
     finals = []
     for first in range(0, count, directions):
         outputs = []
@@ -47,7 +78,7 @@ def _rnn(b: Builder, op: Op) -> dict[str, Any]:
             outputs.append(output)
             finals.append([b.reshape(state, shape=(1, *state.shape)) for state in last])
         x = b.concat(*outputs, axis=2) if directions > 1 else outputs[0]
-    return {"Out": b.permute(x, (1, 0, 2)), "State": [b.concat(*states, axis=0) for states in zip(*finals)]}
+    return [b.permute(x, (1, 0, 2)), *(b.concat(*states, axis=0) for states in zip(*finals))]
 
 
 def _direction(

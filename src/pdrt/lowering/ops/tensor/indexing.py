@@ -79,13 +79,13 @@ def _coordinates(b: Builder, index: Value, depth: Size | None = None) -> list[Va
     return unstacked(b, index, count if isinstance(count, int) else b.pin(count), index.rank - 1)
 
 
-def _index_depth(b: Builder, op: Op, x: Value, index: Value) -> Size:
-    """How many axes an index addresses. Where only a run tells, the declared rank of the result gives the likeliest."""
+def _index_depth(b: Builder, x: Value, index: Value, picked: Value) -> Size:
+    """How many axes an index addresses. Where only a run tells, the rank of what is `picked` gives the likeliest."""
     size = index.shape[-1]
     if dims.declared(size) is not None:
         return size
     b.require(at_most(size, x.rank), "an index of {} coordinates does not fit rank {}", size, x.rank)
-    expected = index.rank - 1 + x.rank - op.declared_outputs["Out"][0].rank
+    expected = index.rank - 1 + x.rank - picked.rank
     *likelier, last = sorted(range(x.rank + 1), key=lambda depth: abs(depth - expected))
     return next((depth for depth in likelier if b.decide(equal(size, depth), likely=True)), last)
 
@@ -93,7 +93,7 @@ def _index_depth(b: Builder, op: Op, x: Value, index: Value) -> Size:
 @lowers("gather_nd", "gather_nd(X, Index)")
 def _gather_nd(b: Builder, op: Op) -> Value:
     x, index = op.input("X"), op.input("Index", min_rank=1)
-    coordinates = _coordinates(b, index, _index_depth(b, op, x, index))
+    coordinates = _coordinates(b, index, _index_depth(b, x, index, op.declared_outputs["Out"][0]))
     if not coordinates:
         shape = (*index.shape[:-1], *x.shape)
         return b.broadcast_to(with_rank(b, x, len(shape)), shape=shape)
@@ -101,19 +101,19 @@ def _gather_nd(b: Builder, op: Op) -> Value:
     return scalar_of_era(b, op, picked)
 
 
-def _along_axis(b: Builder, index: Value, axis: int) -> list[Value]:
+def along_axis(b: Builder, index: Value, axis: int) -> list[Value]:
     return [index if each == axis else positions(b, index.shape, each) for each in range(index.rank)]
 
 
 @lowers("take_along_axis", "take_along_axis(Input, Index) -> Result")
 def _take_along_axis(b: Builder, op: Op) -> dict[str, Value]:
     x = op.input("Input")
-    return {"Result": b.take_nd(x, *_along_axis(b, op.input("Index"), op.axis(x.rank, "Axis", "axis")))}
+    return {"Result": b.take_nd(x, *along_axis(b, op.input("Index"), op.axis(x.rank, "Axis", "axis")))}
 
 
 @lowers("index_sample", "index_sample(X, Index)")
 def _index_sample(b: Builder, op: Op) -> Value:
-    return b.take_nd(op.input("X"), *_along_axis(b, op.input("Index"), 1))
+    return b.take_nd(op.input("X"), *along_axis(b, op.input("Index"), 1))
 
 
 @lowers("multiplex", "multiplex(X, Ids)")
@@ -155,7 +155,7 @@ def _scatter(b: Builder, op: Op) -> Value:
 @lowers("scatter_nd_add", "scatter_nd_add(X, Index, Updates)")
 def _scatter_nd_add(b: Builder, op: Op) -> Value:
     x, index, updates = op.input("X"), op.input("Index", min_rank=1), op.input("Updates")
-    if coordinates := _coordinates(b, index):
+    if coordinates := _coordinates(b, index, _index_depth(b, x, index, updates)):
         return put(b, x, coordinates, updates, "add")
     everything = b.full(index.shape[:-1], 0, np.int64)
     return b.reshape(put(b, with_axis(b, x, 0), [everything], updates, "add"), shape=x.shape)
@@ -166,7 +166,7 @@ def _put_along_axis(b: Builder, op: Op) -> dict[str, Value]:
     x, index, updates = op.input("Input"), op.input("Index"), op.input("Value")
     how = op.choice("Reduce", "reduce", of=_COMBINERS, default="assign")
     includes_self = op.flag("Include_self", "include_self", default=True)
-    indices = _along_axis(b, index, op.axis(x.rank, "Axis", "axis"))
+    indices = along_axis(b, index, op.axis(x.rank, "Axis", "axis"))
     updates = _corner(b, with_rank(b, updates, index.rank), index.shape)
     start: Value = x
     if not includes_self and how != "assign":

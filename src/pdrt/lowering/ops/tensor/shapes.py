@@ -1,13 +1,14 @@
 """Ops that read a shape, or give the same elements another one."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from pdrt.compiled.size_functions import are_literal, resolved_shape, resolved_size
 from pdrt.errors import InputError
 from pdrt.graph import Value, dims
-from pdrt.graph.dims import Dim
+from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.helpers import scalar_of_era, with_rank, without_axes
 from pdrt.lowering.op import Op
 from pdrt.lowering.registry import lowers
@@ -73,18 +74,21 @@ def _squeeze(b: Builder, op: Op) -> Value:
     return scalar_of_era(b, op, without_axes(b, x, dropped))
 
 
-@lowers("unsqueeze", "unsqueeze2", "unsqueeze(X, axes)")
-def _unsqueeze(b: Builder, op: Op) -> Value:
-    x = op.input("X")
+def unsqueezed(b: Builder, op: Op, x: Value, axes: Sequence[Size]) -> Value:
     shape = list(x.shape)
-    for axis in op.integers("axes", default=[]) or op.ints("AxesTensorList", "AxesTensor", "axes"):
-        if not -len(shape) - 1 <= axis <= len(shape):
-            raise InputError(f"axis {axis} is out of range for rank {len(shape)}")
-        shape.insert(axis % (len(shape) + 1), 1)
+    for axis in axes:
+        shape.insert(op.settled_axis(axis, len(shape) + 1), 1)
     return b.reshape(x, shape=shape)
 
 
-@lowers("transpose", "transpose2", "transpose(X)")
+@lowers("unsqueeze", "unsqueeze2", "unsqueeze(X, axes)")
+def _unsqueeze(b: Builder, op: Op) -> Value:
+    axes = op.integers("axes", default=[]) or op.sizes("AxesTensorList", "AxesTensor", "axes")
+    return unsqueezed(b, op, op.input("X"), axes)
+
+
+@lowers("transpose", "transpose2", "transpose(X)", "fused_transpose", "fused_transpose(X)")
 def _transpose(b: Builder, op: Op) -> Value:
     x = op.input("X")
+    x = without_axes(b, x, op.axes(x.rank, "fused_squeeze2_axes", default=[]))
     return b.permute(x, op.axes(x.rank, "perm", "axis"))

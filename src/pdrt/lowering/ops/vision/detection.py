@@ -28,13 +28,13 @@ def box_counts(b: Builder, op: Op, slot: str, index: int = 0, counts_slot: str =
 
 
 def images_of_boxes(b: Builder, op: Op, slot: str, batch: Any) -> Value:
-    counts = box_counts(b, op, slot)
+    counts = box_counts(b, op, slot, counts_slot="BatchRoINums" if op.name == "prroi_pool" else "RoisNum")
     message = "it has {} images but boxes for {}: give the number of boxes in each image, or their LoD"
     b.require(equal(batch, counts.shape[0]), message, batch, counts.shape[0])
     return b.box_images(counts, rows=op.input(slot, min_rank=1).shape[0])
 
 
-def _overlap_threshold(op: Op, name: str, default: float) -> float:
+def overlap_threshold(op: Op, name: str, default: float) -> float:
     threshold = op.number(name, default=default)
     if threshold < 0:
         raise op.unsupported(name, threshold)
@@ -45,28 +45,31 @@ def _selection(op: Op) -> dict[str, Any]:
     per_class, limit = op.integer("nms_top_k"), op.integer("keep_top_k")
     return {
         "score_threshold": op.number("score_threshold"),
-        "background": op.integer("background_label", default=0),
+        "background": op.integer("background_label", default=-1 if op.name == "locality_aware_nms" else 0),
         "per_class": per_class if per_class >= 0 else None,
         "limit": limit if limit >= 0 else None,
         "extra": int(not op.flag("normalized", default=True)),
     }
 
 
-@lowers("multiclass_nms", "multiclass_nms2", "multiclass_nms3")
+@lowers("multiclass_nms", "multiclass_nms2", "multiclass_nms3", "locality_aware_nms")
 @lowers("multiclass_nms3(BBoxes, Scores, RoisNum) -> Out, Index, NmsRoisNum")
 def _multiclass_nms(b: Builder, op: Op) -> dict[str, Value]:
     boxes, scores = op.input("BBoxes", rank=3), op.input("Scores")
     width = max(dims.all_known(op.declared_inputs["BBoxes"][0].shape[-1:]), default=0)
     if width > 4:  # polygons, which a symbolic size would hide
         boxes = b.reshape(boxes, shape=(*boxes.shape[:-1], width))
+    threshold, selection = overlap_threshold(op, "nms_threshold", 0.3), _selection(op)
+    if op.name == "locality_aware_nms":
+        boxes, scores = b.merge_neighbours(boxes, scores, threshold=threshold, extra=selection["extra"])
     rows, index, counts, offsets = b.multiclass_nms(
         boxes,
         scores,
         box_counts(b, op, "BBoxes") if scores.rank == 2 else None,
-        threshold=_overlap_threshold(op, "nms_threshold", 0.3),
+        threshold=threshold,
         eta=op.number("nms_eta", default=1.0),
-        marks_empty=op.name == "multiclass_nms",
-        **_selection(op),
+        marks_empty=op.name in ("multiclass_nms", "locality_aware_nms"),
+        **selection,
     )
     if op.name != "multiclass_nms3" or op.release < releases.COUNTED_BOXES_HAVE_NO_LOD:
         op.output_lods.update(Out=(offsets,), Index=(offsets,))
@@ -90,11 +93,11 @@ def _matrix_nms(b: Builder, op: Op) -> dict[str, Value]:
 
 @lowers("nms", "nms(Boxes) -> KeepBoxesIdxs")
 def _nms(b: Builder, op: Op) -> dict[str, Value]:
-    threshold = _overlap_threshold(op, "threshold" if op.is_pir else "iou_threshold", 1.0)
+    threshold = overlap_threshold(op, "threshold" if op.is_pir else "iou_threshold", 1.0)
     return {"KeepBoxesIdxs": b.nms(op.input("Boxes"), threshold=threshold)}
 
 
-@lowers("roi_align", "roi_pool", "psroi_pool")
+@lowers("roi_align", "roi_pool", "psroi_pool", "prroi_pool")
 @lowers("roi_align(X, ROIs, RoisNum)", "roi_pool(X, ROIs, RoisNum)", "psroi_pool(X, ROIs, RoisNum)")
 def _pool_regions(b: Builder, op: Op) -> Value:
     x = op.input("X", rank=4)
@@ -104,6 +107,8 @@ def _pool_regions(b: Builder, op: Op) -> Value:
     if op.name == "roi_align":
         samples, aligned = op.integer("sampling_ratio", default=-1), op.flag("aligned", default=False)
         return b.channels_first(b.roi_align(*inputs, sizes=sizes, scale=scale, samples=samples, aligned=aligned))
+    if op.name == "prroi_pool":
+        return b.channels_first(b.precise_roi_pool(*inputs, sizes=sizes, scale=scale))
     kind = "max" if op.name == "roi_pool" else "position_sensitive"
     return b.channels_first(b.roi_pool(*inputs, sizes=sizes, scale=scale, kind=kind))
 
