@@ -77,15 +77,7 @@ def own_ops() -> list[OpDef]:
 def parameters(op: OpDef) -> list[inspect.Parameter]:
     """Without the namespace, and without the functions that a backend may swap."""
     _, *found = inspect.signature(op.kernel, eval_str=True).parameters.values()
-    return [part for each in found if each.default is each.empty or not callable(each.default) for part in spelt(each)]
-
-
-def spelt(parameter: inspect.Parameter) -> list[inspect.Parameter]:
-    """`**attrs: Unpack[SomeTypedDict]` stands for one attribute for each key."""
-    if parameter.kind != parameter.VAR_KEYWORD:
-        return [parameter]
-    keys = typing.get_type_hints(typing.get_args(parameter.annotation)[0])
-    return [inspect.Parameter(name, parameter.KEYWORD_ONLY, annotation=type_) for name, type_ in keys.items()]
+    return [each for each in found if each.default is each.empty or not callable(each.default)]
 
 
 def attribute_type(annotation: object, widen: bool) -> str:

@@ -9,6 +9,7 @@ from one_op import f32, i64
 import pdrt
 from pdrt.errors import InputError, ModelFormatError, UnsupportedError
 from pdrt.formats.schema import AttrType
+from pdrt.ops import OPS
 
 MATRIX = f32([1, 2, 3], [4, 5, -8])
 
@@ -123,3 +124,8 @@ def test_integer_weights_take_their_steps_from_the_op_that_reads_them(tmp_path, 
         node = model.op(kind, {"Input": "x", "Filter": "w"}, {"Output": "y"}, quantization_type=style, **window)
     node.attrs.add(name="w_quant_scale", type=AttrType.FLOATS, floats=steps)
     assert pdrt.load(model.fetch("y").save(tmp_path)).run({"x": x})["y"].ravel().tolist() == expected
+
+
+def test_a_logical_shift_takes_rank_0():
+    shifted = OPS["shift_bits"].kernel(np, np.array(-1, "int64"), np.array(60, "int64"), left=False, signed=False)
+    assert (shifted.dtype, shifted) == (np.int64, 15)

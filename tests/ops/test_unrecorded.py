@@ -85,7 +85,8 @@ def test_a_pir_op_gives_the_answer_worked_out_by_hand(tmp_path, kind, operands, 
     ]
     first = model.op(f"1.{kind}", *inputs, **attrs) - attrs.get("results", 1) + 1
     (result,) = answers(model.fetch(first), tmp_path, operands[0])
-    np.testing.assert_allclose(result, np.array(expected, "float32"), rtol=1e-6, strict=True)
+    assert (result.dtype, result.shape) == (np.float32, np.shape(expected))
+    np.testing.assert_allclose(result, np.array(expected, "float32"), rtol=1e-6)
 
 
 def test_nanmedian_skips_nans(tmp_path):

@@ -7,7 +7,7 @@ name pixels, 0 where they are normalised.
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def box_offsets(xp: Namespace, counts: Array) -> Array:
     return accumulated(counts)
 
 
-class Selection(TypedDict):
+class _Selection(NamedTuple):
     """The attributes that `multiclass_nms` and `matrix_nms` share."""
 
     score_threshold: float
@@ -84,23 +84,13 @@ def _bar(scores: np.ndarray, threshold: float, background: int, count: int) -> f
     return max(threshold, float(np.nextafter(np.partition(sample, -rank)[-rank], scores.dtype.type(-np.inf))))
 
 
-def _search(
-    boxes: np.ndarray,
-    scores: np.ndarray,
-    judge: _Judge,
-    pooled: bool,
-    *,
-    score_threshold: float,
-    background: int,
-    per_class: int | None,
-    limit: int | None,
-    extra: int,
-) -> _Found:
+def _search(boxes: np.ndarray, scores: np.ndarray, judge: _Judge, pooled: bool, selection: _Selection) -> _Found:
     """The best results of one image, best first. `boxes` is (classes, boxes, 4), and `scores` (classes, boxes).
 
     A box's fate depends only on better ones, and `judge` never raises a score. So the best candidates of all classes
     settle the answer, as soon as `limit` of them end no lower than the worst of them began.
     """
+    score_threshold, background, per_class, limit, extra = selection
     width = max(scores.shape[1], 1)
 
     def judged(flat: np.ndarray) -> _Found:
@@ -182,7 +172,11 @@ def multiclass_nms(
     eta: float,
     marks_empty: bool,
     suppress: Callable[..., np.ndarray] = suppress,
-    **selection: Unpack[Selection],
+    score_threshold: float,
+    background: int,
+    per_class: int | None,
+    limit: int | None,
+    extra: int,
 ) -> list[Array]:
     """Greedy NMS in each class. Gives rows of (label, score, *box), int32 indices (rows, 1), int32 counts and offsets.
 
@@ -199,10 +193,12 @@ def multiclass_nms(
     """
 
     def judge(candidates: Boxes, found: _Found) -> _Found:
-        return found.at(suppress(candidates, threshold, selection["limit"], eta))
+        return found.at(suppress(candidates, threshold, limit, eta))
 
     def search(boxes: np.ndarray, scores: np.ndarray) -> _Found:
-        found = _search(boxes, scores, judge, eta >= 1, **selection)
+        found = _search(
+            boxes, scores, judge, eta >= 1, _Selection(score_threshold, background, per_class, limit, extra)
+        )
         return found.at(np.lexsort((found.labels,) if counts is None else (found.indices, found.labels)))
 
     results = _detect(boxes, scores, counts, search)
@@ -220,7 +216,11 @@ def matrix_nms(
     *,
     sigma: float | None,
     floor: float,
-    **selection: Unpack[Selection],
+    score_threshold: float,
+    background: int,
+    per_class: int | None,
+    limit: int | None,
+    extra: int,
 ) -> list[Array]:
     """Matrix NMS, with the layouts and candidates of `multiclass_nms` without `counts`. Rows are by image and score.
 
@@ -233,7 +233,8 @@ def matrix_nms(
         lowered = (found.scores * decay(candidates, sigma)).astype(scores.dtype)
         return found._replace(scores=lowered).at(lowered > floor)
 
-    return _detect(boxes, scores, counts, functools.partial(_search, judge=judge, pooled=True, **selection))
+    selection = _Selection(score_threshold, background, per_class, limit, extra)
+    return _detect(boxes, scores, counts, functools.partial(_search, judge=judge, pooled=True, selection=selection))
 
 
 def _merged(boxes: Value, scores: Value, **attrs: Any) -> list[Type]:

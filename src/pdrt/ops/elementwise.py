@@ -91,7 +91,7 @@ def smaller(xp: Namespace, a: Array, b: Array) -> Array:
 @op(arithmetic, takes=(INEXACT,), elementwise=True)
 def sigmoid(xp: Namespace, x: Array) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return 1 / (1 + xp.exp(-x))
+    return (1 / (1 + xp.exp(-x))).astype(x.dtype, copy=False)  # NumPy 1 widens rank 0 beside a Python number
 
 
 @functools.cache

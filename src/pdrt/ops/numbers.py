@@ -30,7 +30,8 @@ def random(xp: Namespace, *, kind: str, shape: tuple[int, ...], dtype: np.dtype[
     generator = np.random.default_rng(seed % 2**64 or None)
     if kind == "normal":
         return generator.standard_normal(shape).astype(dtype)
-    return np.minimum(generator.random(shape).astype(dtype), 1 - np.finfo(dtype).epsneg)  # narrowing may round up to 1
+    below_one = dtype.type(1 - np.finfo(dtype).epsneg)  # narrowing may round up to 1
+    return np.minimum(generator.random(shape).astype(dtype), below_one)
 
 
 def _sample(weights: Value, *, count: Size, replacement: bool) -> Type:
@@ -61,10 +62,10 @@ def shift_bits(xp: Namespace, x: Array, places: Array, *, left: bool, signed: bo
     """
     width = 8 * x.dtype.itemsize
     dtype = x.dtype if signed else np.dtype(f"u{x.dtype.itemsize}")
-    within = (places >= 0) & (places < width)
+    within, one = (places >= 0) & (places < width), dtype.type(1)
     bits, places = x.astype(dtype), xp.where(within, places, width - 1).astype(dtype)
     shifted = bits << places if left else bits >> places
-    return xp.where(within, shifted, shifted << 1 if left else shifted >> 1).astype(x.dtype)
+    return xp.where(within, shifted, shifted << one if left else shifted >> one).astype(x.dtype)
 
 
 @op(lambda x: Type(np.float16, x.shape))

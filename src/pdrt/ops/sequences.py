@@ -56,7 +56,7 @@ def checked_offsets(xp: Namespace, offsets: Array, *, rows: int) -> Array:
 @op(lambda offsets, rows: indices(rows), host=True)
 def sequence_of_rows(xp: Namespace, offsets: Array, *, rows: int) -> Array:
     """For each of `rows` rows, the number of its sequence. Refuses what `checked_offsets` does."""
-    return np.repeat(np.arange(offsets.size - 1), lengths_in(offsets, rows))
+    return np.repeat(np.arange(offsets.size - 1, dtype=np.int64), lengths_in(offsets, rows))
 
 
 def _padded_rows(offsets: Value, *, rows: Size, steps: Size | None, filler: Size) -> list[Type]:
@@ -85,7 +85,7 @@ def packed_rows(xp: Namespace, lengths: Array, *, steps: int, rows: int | None) 
     `rows` is their number, if it is known. Refuses a length outside 0 to `steps`.
     """
     check_lengths(lengths, steps)
-    return spans(np.arange(lengths.size) * steps, lengths)
+    return spans(np.arange(lengths.size, dtype=np.int64) * steps, lengths)
 
 
 def _window_rows(offsets: Value, *, rows: Size, start: int, count: Size, trained: bool) -> Type:
@@ -102,7 +102,7 @@ def window_rows(xp: Namespace, offsets: Array, *, rows: int, start: int, count: 
     one for each position after its end.
     """
     sequence = sequence_of_rows(xp, offsets, rows=rows)[:, None]
-    wanted = np.arange(rows)[:, None] + np.arange(start, start + count)
+    wanted = np.arange(rows, dtype=np.int64)[:, None] + np.arange(start, start + count)
     since_start, past_end = wanted - offsets[sequence], wanted - offsets[sequence + 1]
     padding = max(-start, 0) + np.where(since_start < 0, since_start, past_end) if trained else 0
     return np.where((since_start < 0) | (past_end >= 0), rows + padding, wanted)
