@@ -15,7 +15,7 @@ from pdrt.formats import Program
 from pdrt.graph import Graph, Value, dims
 from pdrt.lowering.context import BOUNDARY_OPS, Context
 from pdrt.lowering.lod.bindings import Binding
-from pdrt.lowering.op import InvalidOpError, Op
+from pdrt.lowering.op import Op
 from pdrt.lowering.registry import Lowering, lowers
 from pdrt.lowering.state import changed_weights, with_stored_sizes
 from pdrt.ops import Type
@@ -29,7 +29,6 @@ __all__ = ["Builder", "Lowered", "Lowering", "Op", "lower", "lowers"]
 
 MAX_FOLDED, MAX_FOLDED_PER_WEIGHT = 1 << 25, 64
 """Elements that folding may make in all: a fixed number, and some more for each element of the weights."""
-MAX_AXES_TRIED = 32
 
 
 class Lowered(NamedTuple):
@@ -49,41 +48,21 @@ def lower(
     """Every size of every input becomes a symbol."""
     assumptions = assumptions or Assumptions()
     while True:  # Only lowering tells which of the weights that an op names as outputs it really changes.
-        lowered, state = _lower_for_valid_axes(program, assumptions, custom or {})
+        lowered, state = _lower(program, assumptions, custom or {})
         if state == assumptions.state:
             return lowered
         assumptions = assumptions._replace(state=state, forms=None)
 
 
-def _lower_for_valid_axes(
+def _lower(
     program: Program, assumptions: Assumptions, custom: Mapping[str, Lowering]
 ) -> tuple[Lowered, tuple[str, ...]]:
-    """The first value that is tried for an axis given at run time may not fit the weights. Then the next is tried."""
-    errors: list[InvalidOpError] = []
-    while True:
-        context = _context(program, assumptions, custom)
-        try:
-            return _lower(context, assumptions)
-        except InvalidOpError as error:
-            errors.append(error)
-        given, answers = dict(assumptions.answers), context.builder.guesser.answers
-        picks = [each for each, yes in answers.items() if yes and each[0] in context.picking_axes and each not in given]
-        if not picks or len(errors) > MAX_AXES_TRIED:
-            raise errors[0]
-        assumptions = assumptions._replace(answers=(*assumptions.answers, (picks[-1], False)))
-
-
-def _context(program: Program, assumptions: Assumptions, custom: Mapping[str, Lowering]) -> Context:
     graph = Graph()
     b = Builder(graph)
     b.guesser = Guesser(graph, assumptions)
     elements = sum(math.prod(dims.all_known(weight.shape)) for weight in program.weights.values())
     b.foldable = MAX_FOLDED + MAX_FOLDED_PER_WEIGHT * elements
-    return Context(program, b, custom)
-
-
-def _lower(context: Context, assumptions: Assumptions) -> tuple[Lowered, tuple[str, ...]]:
-    program, b, graph = context.program, context.builder, context.builder.graph
+    context = Context(program, b, custom)
     _refuse_unknown_ops(context)
     state = [program.weights[name] for name in assumptions.state]
     forms = assumptions.forms or tuple(InputForm(v.dtype, v.rank, v.lod_level) for v in (*program.graph.inputs, *state))

@@ -39,8 +39,6 @@ class Context:
         """What each loop has learnt of its body."""
         self.paddings: dict[Any, list[Value]] = {}
         """How each LoD is padded in each region. Layers that share this provably have the same number of steps."""
-        self.picking_axes: set[str] = set()
-        """The ops that were lowered for one value of an axis that only a run tells."""
         self.flow = Flow(program.graph, self._overwritten)
         self.member_lods: dict[Value, LoD] = {}
         """The LoD of tensors that were made as members of a PIR vector."""
@@ -157,7 +155,7 @@ class Context:
     def _bind_results(self, op: Op, results: dict[str, Any]) -> None:
         bindings: list[tuple[Value, Binding]] = []
         for slot, declared in op.declared_outputs.items():
-            result = results.get(slot)
+            result = op.behind_axes(results.get(slot))
             if result is None:
                 continue
             values: Sequence[Any] = result if isinstance(result, list) and declared[0].kind != "tuple" else [result]

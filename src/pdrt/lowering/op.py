@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from pdrt.compiled.size_functions import are_distinct_axes
-from pdrt.errors import InputError, ModelFormatError, UnsupportedError
+from pdrt.errors import InputError, ModelFormatError
 from pdrt.graph import Node, Value, dims
 from pdrt.graph.dims import Dim, Size
 from pdrt.lowering.attributes import REQUIRED, Attributes, check_count
@@ -20,6 +21,8 @@ from pdrt.ops.registry import equal
 if TYPE_CHECKING:
     from pdrt.lowering.context import Context
     from pdrt.lowering.lod.bindings import Binding, LoD
+
+_AXIS_SLOTS = ("axis", "axes", "Axis", "AxisTensor", "AxesTensor", "AxesTensorList")
 
 
 class InvalidOpError(ModelFormatError):
@@ -74,7 +77,24 @@ class Op(Attributes):
             if value.rank < min_rank or rank not in (None, value.rank):
                 wanted = f"{min_rank} or more" if rank is None else rank
                 raise InputError(f"its input {slot} has rank {value.rank}, and must have rank {wanted}")
-        return values
+        return values if slot in _AXIS_SLOTS else self.behind_axes(values)
+
+    @functools.cached_property
+    def _run_time_axes(self) -> list[Size]:
+        slots = (slot for slot in _AXIS_SLOTS if slot in self.declared_inputs)
+        return [axis for slot in slots for axis in self._elements_of(slot, whole=True) if isinstance(axis, Dim)]
+
+    def behind_axes(self, held: Any) -> Any:
+        """An operand or result, or a list of them, with its sizes hidden if only a run tells the op's axis.
+
+        The graph is built on a guess at that axis, so nothing may run or be refused until the guess has been checked.
+        """
+        if not self._run_time_axes:
+            return held
+        if isinstance(held, list):
+            return list(map(self.behind_axes, held))
+        is_tensor = isinstance(held, Value) and held.kind == "tensor"
+        return self.context.builder.with_new_sizes(held, after=self._run_time_axes) if is_tensor else held
 
     def optional(self, *slots: str, rank: int | None = None, min_rank: int = 0) -> Value | None:
         return next((value for slot in slots for value in self.inputs(slot, rank=rank, min_rank=min_rank)), None)
@@ -140,17 +160,6 @@ class Op(Attributes):
     def size(self, *names: str, default: Any = REQUIRED) -> Size:
         return self.sizes(*names, default=default if default is REQUIRED else [default], count=1)[0]
 
-    @overload
-    def ints(self, *names: str, default: list[int] = ..., count: int | None = None) -> list[int]: ...
-    @overload
-    def ints(self, *names: str, default: None, count: int | None = None) -> list[int] | None: ...
-    def ints(self, *names: str, default: Any = REQUIRED, count: int | None = None) -> Sequence[Size] | None:
-        """Like `sizes`, for numbers that decide the form of the graph and so must be known at load."""
-        sizes = self.sizes(*names, default=default, count=count)
-        if sizes is not default and not all(isinstance(size, int) for size in sizes):
-            raise UnsupportedError(f"{names[-1]} is computed at run time, which is not supported")
-        return sizes
-
     def axes(self, rank: int, *names: str, default: Any = REQUIRED, count: int | None = None) -> list[int]:
         """Axes of a tensor of `rank`, counted from the front. As in Paddle, a rank-0 tensor accepts 0 and -1."""
         axes, span = self.sizes(*names, default=default, count=count), max(rank, 1)
@@ -162,8 +171,6 @@ class Op(Attributes):
         """`axis` from the front. If only a run tells it, each value that it takes gets a variant of the model."""
         b = self.context.builder
         b.require(dims.apply(are_distinct_axes, rank, axis), "axis {} is out of range for rank {}", axis, rank)
-        if isinstance(axis, Dim):
-            self.context.picking_axes.add(str(b.origin))
         return next((each for each in range(rank - 1) if b.decide(equal(axis % rank, each), likely=True)), rank - 1)
 
     def axis(self, rank: int, *names: str, default: Any = REQUIRED) -> int:

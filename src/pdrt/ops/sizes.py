@@ -22,6 +22,12 @@ def read_sizes(xp: Namespace, x: Array) -> Array:
     return x
 
 
+@op(lambda x, after: Type(x.dtype, (None,) * x.rank))
+def with_new_sizes(xp: Namespace, x: Array, *, after: tuple[int, ...]) -> Array:
+    """Gives `x`, with a new symbol for each size. It runs only once the sizes in `after` are known, and checked."""
+    return x
+
+
 @op(lambda **attrs: [], host=True)
 def check(
     xp: Namespace, *, holds: bool, message: str, sizes: tuple[Any, ...], is_guard: bool = False, question: Any = None

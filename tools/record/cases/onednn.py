@@ -44,6 +44,12 @@ def encoder(paddle, x):
     return layer(x)
 
 
+def self_attention(paddle, x):
+    qkv = paddle.nn.Linear(4, 12)(x).reshape([0, -1, 3, 2, 2]).transpose([2, 0, 3, 1, 4])
+    scores = (qkv[0] * 0.5) @ qkv[1].transpose([0, 1, 3, 2])
+    return (paddle.nn.functional.softmax(scores) @ qkv[2]).transpose([0, 2, 1, 3]).reshape([0, -1, 4])
+
+
 def products(paddle, x, y):
     heads = (y @ y).transpose([0, 2, 1, 3]).reshape([0, 0, 6])
     return [
@@ -103,6 +109,8 @@ CASES = [
     optimised("elementwise", elementwise, batched(2, 4)),
     optimised("layouts", layouts, batched(2, 4, 1, 4)),
     optimised("perceptron", perceptron, batched(2, 4)),
+    optimised("self_attention", self_attention, batched(2, 3, 4)),
+    op("self_dp_attention", {"X": fixed(floats(1, 3, 3, 2, 16))}, {"alpha": 0.25, "head_number": 2}, releases=RECENT),
     fused_conv(2),
     fused_conv(3),
     op(

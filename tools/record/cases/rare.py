@@ -109,10 +109,27 @@ CASES = [
         "concat.axis_of_weights",
         {"X": [weight(floats(2, 1, 3)), weight(floats(2, 1, 2))], "AxisTensor": axis_of(2, -1)},
     ),
+    op(
+        "concat.axis_of_unequal_parts",
+        {
+            "X": [floats(2, 3), feed(floats(2, 1), floats(1, 3), floats(2, 2))],
+            "AxisTensor": axis_of(1, 0, -1),
+        },
+    ),
+    op(
+        "split.axis_of_odd_rows",
+        {"X": feed(floats(3, 4), floats(2, 3)), "AxisTensor": axis_of(1, 0)},
+        {"num": 2},
+        "Out*2",
+    ),
     op("split.axis", {"X": floats(2, 4), "AxisTensor": axis_of(1, 0)}, {"num": 2}, "Out*2"),
     api("gather.axis", lambda p, x, i, axis: p.gather(x, i, axis), floats(2, 3), i64([1, 0, 1]), axis_of(1, 0)),
     op("unsqueeze2.axis", {"X": floats(2, 3), "AxesTensor": axis_of(1, -1, 0)}, releases=(V1, V2)),
     api("unsqueeze.axis", lambda p, x, axis: p.unsqueeze(x, [axis]), floats(2, 3), axis_of(1, -1, 0)),
+    api(
+        "gather.axis_of_weight", lambda p, w, i, axis: p.gather(w, i, axis), weight(floats(2, 4)), i64([3]), axis_of(1)
+    ),
+    api("split.axis_and_sections", lambda p, x, axis: p.split(x, [1, -1, 2], axis), floats(4, 5), axis_of(1, 0)),
     api("squeeze.axis", lambda p, x, axis: p.squeeze(x, axis), floats(1, 3, 1), axis_of(2, 0)),
     op("reverse.axis", {"X": floats(2, 3)}, {"axis": [axis_of(1, 0)]}, releases=RECENT),
 ]

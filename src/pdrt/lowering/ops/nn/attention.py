@@ -1,4 +1,4 @@
-"""The fused layers of transformers, which GPU builds of Paddle export."""
+"""The fused layers of transformers, most of which only GPU builds of Paddle run."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ from pdrt.lowering.helpers import (
     with_axis,
 )
 from pdrt.lowering.op import Op
-from pdrt.lowering.ops.math.products import matrix_product
+from pdrt.lowering.ops.math.products import matrix_product, transposed
 from pdrt.lowering.registry import lowers
 from pdrt.ops.builder import Builder
 from pdrt.ops.registry import accumulator, at_most, equal
@@ -44,6 +44,14 @@ def _flash_attention(b: Builder, op: Op) -> dict[str, Value]:
         scores = b.add(scores, b.where(b.greater(ahead, keys - queries), b.scalar(-math.inf, q.dtype), 0))
     mixed = matrix_product(b, b.softmax(scores, axis=3), b.permute(v, (0, 2, 1, 3)))
     return {"out": b.cast(b.permute(mixed, (0, 2, 1, 3)), dtype=dtype)}
+
+
+@lowers("self_dp_attention", "self_dp_attention(X)")
+def _self_attention(b: Builder, op: Op) -> Value:
+    """One of the passes for oneDNN writes this. `X` is (batch, steps, 3, heads, depth): queries, keys and values."""
+    q, k, v = (b.permute(each, (0, 2, 1, 3)) for each in unstacked(b, op.input("X", rank=5), 3, 2))
+    scores = b.mul(matrix_product(b, q, transposed(b, k)), op.number("alpha", default=1.0))
+    return b.permute(matrix_product(b, b.softmax(scores, axis=3), v), (0, 2, 1, 3))
 
 
 def _quarter_turn(b: Builder, x: Value, interleaved: bool) -> Value:
