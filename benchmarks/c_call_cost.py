@@ -1,6 +1,7 @@
-"""The cost of feeding, running and reading a model from C, beside the same from Python."""
+"""The cost of feeding, running and reading a model from C and from C++, beside the same from Python."""
 
 import argparse
+import contextlib
 import statistics
 import subprocess
 import sys
@@ -14,12 +15,22 @@ import report
 from pdrt import inference
 from pdrt.capi.build import build
 
+FLAGS = {"C": ["-lpaddle_inference_c"], "C++": ["-DCPP", "-lpaddle_inference"]}
 
-def compile_timer(folder):
-    build(folder)
-    flags = [f"-I{folder}/include", f"-L{folder}/lib", "-lpaddle_inference_c"]
-    subprocess.run(["c++", "-O2", Path(__file__).with_suffix(".cc"), *flags, "-o", folder / "timer"], check=True)
-    return folder / "timer"
+
+@contextlib.contextmanager
+def native_timer(folder, language, args):
+    """A function that has the program for `language` take a turn, and gives its median milliseconds."""
+    flags = [f"-I{folder}/include", f"-L{folder}/lib", *FLAGS[language]]
+    subprocess.run(["c++", "-O2", Path(__file__).with_suffix(".cc"), *flags, "-o", folder / language], check=True)
+    command = [folder / language, args.model, *map(str, (args.threads, args.calls, *args.shape))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as timer:
+
+        def turn():
+            print(file=timer.stdin, flush=True)
+            return float(timer.stdout.readline())
+
+        yield turn
 
 
 def python_timer(args):
@@ -50,16 +61,18 @@ def main():
     parser.add_argument("--rounds", type=int, default=15, help="turns for each side")
     parser.add_argument("--calls", type=int, default=50, help="calls in a turn")
     args = parser.parse_args()
-    python_turn, turns = python_timer(args), []
-    with tempfile.TemporaryDirectory() as folder:
-        command = [compile_timer(Path(folder)), args.model, *map(str, (args.threads, args.calls, *args.shape))]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as timer:
-            for _ in range(args.rounds + 1):
-                print(file=timer.stdin, flush=True)
-                turns.append((float(timer.stdout.readline()), python_turn()))
-    c, python = map(statistics.median, zip(*turns[1:]))
-    report.print_table([args.model.name, "Milliseconds"], [["C", f"{c:.3f}"], ["Python", f"{python:.3f}"]])
-    return int(not report.meets("Time from C over time from Python", c / python, at_most=1.05))
+    with contextlib.ExitStack() as stack:
+        build(folder := Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        timers = {language: stack.enter_context(native_timer(folder, language, args)) for language in FLAGS}
+        timers["Python"] = python_timer(args)
+        turns = [[turn() for turn in timers.values()] for _ in range(args.rounds + 1)]
+    times = dict(zip(timers, map(statistics.median, zip(*turns[1:]))))
+    report.print_table([args.model.name, "Milliseconds"], [[name, f"{each:.3f}"] for name, each in times.items()])
+    met = [
+        report.meets(f"Time from {language} over time from Python", times[language] / times["Python"], at_most=1.05)
+        for language in FLAGS
+    ]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

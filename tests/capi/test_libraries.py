@@ -1,6 +1,7 @@
 """C and C++ programs, built with -I, -L and -l alone, and run elsewhere with no environment but a kernel cache."""
 
 import ctypes
+import gc
 import importlib.util
 import os
 import re
@@ -14,13 +15,14 @@ import numpy as np
 import pytest
 from model_files import Legacy, dense_legacy
 
-from pdrt.capi import current, legacy
+from pdrt.capi import cpp, cpp_config, current, legacy
 from pdrt.cli import main
+from pdrt.formats.dtypes import element_type
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).parent / "programs"
 SHARED = ROOT.parent / "shared"
-LEGACY, CURRENT = "paddle_fluid_c", "paddle_inference_c"
+LEGACY, CURRENT, CPP = "paddle_fluid_c", "paddle_inference_c", "paddle_inference"
 ASAN = ("-fsanitize=address", "-g")
 IMAGE = (1, 3, 318, 318)
 
@@ -130,7 +132,7 @@ def test_the_example_runs_on_the_systems_python(run, tmp_path):
 
 
 def test_each_header_compiles_alone_as_c(built):
-    headers = list((built / "include").iterdir())
+    headers = [*built.glob("include/pd_*.h"), built / "include/paddle_c_api.h"]
     assert len(headers) == 8
     subprocess.run(["cc", "-std=c99", "-pedantic", "-Wall", "-fsyntax-only", "-xc", *headers], check=True)
 
@@ -148,6 +150,83 @@ def test_every_config_function_succeeds_but_those_for_absent_hardware(built, tab
             library[name](ctypes.c_void_p(new_config()), *arguments)
             failed |= {name} if library.PDRT_GetLastError() else set()
     assert failed == ({"PD_EnableXpu"} if table is legacy else {"PD_ConfigEnableXpu", "PD_ConfigEnableNpu"})
+
+
+def test_cpp_tensors_are_copied_or_shared_with_lod_and_failures_throw(run, doubling):
+    run("cpp_tensors.cc", CPP, doubling)
+
+
+def test_cpp_tensors_take_each_of_paddles_element_types(run, tmp_path):
+    model, names = Legacy(), ["int64", "int32", "uint8", "int8", "float16", "bool", "float64"]
+    for column, name in enumerate(names):
+        for variable in name, f"{name}_out":
+            model.var(variable, (1,)).type.lod_tensor.tensor.data_type = element_type(np.dtype(name)).code
+        model.op("feed", "feed", name, col=column)
+        model.op("assign", name, f"{name}_out")
+    run("cpp_types.cc", CPP, model.fetch(*(f"{name}_out" for name in names)).save(tmp_path / "types"))
+
+
+def test_cpp_clones_and_pools_on_four_threads_get_their_own_answers_and_errors(run, dense):
+    run("cpp_clones.cc", CPP, dense)
+
+
+def test_cpp_hooks_see_each_tensor_and_may_throw(run, dense):
+    run("cpp_hooks.cc", CPP, dense)
+
+
+def test_every_call_of_the_toolkits_works_or_names_the_absent_hardware(run, built, doubling):
+    files = next(doubling.glob("*.pdmodel")), doubling / "no weights"
+    flags = [*ASAN, "-std=c++11", "-Wextra", "-pedantic", f"-I{built}"]
+    run("cpp_toolkit_calls.cc", CPP, doubling, *files, flags=flags)
+
+
+def test_every_cpp_config_method_succeeds_but_those_for_absent_hardware(run, tmp_path):
+    lines = ["#include <iostream>", '#include "paddle_inference_api.h"', "int main() {"]
+    for receiver, methods in ("", cpp_config.CONFIG), ("pass_builder()->", cpp_config.PASS_BUILDER):
+        for method in methods:
+            types = [each.cpp for each in method.parameters.values()]
+            arguments = ('"text"' if each == "std::string" else f"std::decay<{each}>::type()" for each in types)
+            call = f"paddle::AnalysisConfig().{receiver}{method.name}({', '.join(arguments)})"
+            lines.append(f'try {{ {call}; }} catch (const std::exception&) {{ std::cout << "{method.name} "; }}')
+    (tmp_path / "every.cc").write_text("\n".join([*lines, "}"]))
+    absent = "EnableXpu SetXpuDeviceId SetXpuConfig EnableNpu EnableIpu SetIpuConfig SetIpuCustomInfo LoadIpuConfig"
+    assert run(tmp_path / "every.cc", CPP).split() == [*absent.split(), "EnableOpenCL"]
+
+
+def test_cpp_objects_are_released_when_they_are_destroyed(built, dense, tmp_path):
+    """The sanitizer cannot see Python's objects, so the program runs inside a Python that counts them."""
+    linking = [f"-I{built}/include", f"-L{built}/lib", f"-l{CPP}", "-o", tmp_path / "hooks.so"]
+    subprocess.run(["c++", "-shared", "-fPIC", PROGRAMS / "cpp_hooks.cc", *linking], check=True)
+
+    def count():
+        return sum(isinstance(each, cpp.Predictor | cpp.Config | cpp.Slot) for each in gc.get_objects())
+
+    gc.collect()
+    before = count()
+    assert ctypes.CDLL(tmp_path / "hooks.so").main(2, (ctypes.c_char_p * 2)(b"", bytes(dense))) == 0
+    gc.collect()
+    assert count() == before
+
+
+def test_the_paths_and_libraries_that_the_toolkits_cmake_files_name_all_link(run, built, doubling):
+    by_path = [built / "paddle/lib" / name for name in ("libpaddle_inference.a", "libphi.so", "libcommon.so")]
+    by_path.append(built / "third_party/install/openblas/lib/libopenblas.a")
+    by_name = ("protobuf", "xxhash", "cryptopp")
+    flags = [*(f"-L{built}/third_party/install/{name}/lib" for name in by_name), *(f"-l{name}" for name in by_name)]
+    run("cpp_tensors.cc", CPP, doubling, flags=[*flags, *by_path], out=built / "paddle")
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_the_cmake_example_agrees_with_the_c_example(run, tmp_path):
+    for _ in range(2):  # The second build finds the first one's links.
+        assert main(["capi", "build", "--out", str(tmp_path / "pdrt")]) == 0
+    subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-B", tmp_path, f"-DPADDLE_LIB={tmp_path}/pdrt"], check=True)
+    subprocess.run(["cmake", "--build", tmp_path], check=True)
+    arguments = ROOT / "examples/digits", "1", "3", "16", "16"
+    printed = subprocess.run([tmp_path / "classify", *arguments], check=True, capture_output=True, text=True).stdout
+    assert printed == run(ROOT / "examples/c/classify.c", CURRENT, *arguments, flags=())
+    failed = subprocess.run([tmp_path / "classify", "nowhere", "1"], capture_output=True, text=True)
+    assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
 
 
 def test_a_python_with_no_shared_library_is_refused_with_the_remedy(monkeypatch, tmp_path, capsys):

@@ -1,1 +1,1 @@
-"""Paddle's two C interfaces. `legacy` and `current` are the tables from which headers and libraries are generated."""
+"""Paddle's C and C++ interfaces. Headers and libraries are generated from the tables `legacy`, `current` and `cpp`."""

@@ -9,10 +9,12 @@ import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+from string import Template
 
-from pdrt.capi import current, legacy
+from pdrt.capi import cpp, current, legacy
 from pdrt.capi.table import Function, Header, Library
 from pdrt.errors import ConfigError, UnsupportedError
+from pdrt.inference import DataType
 
 _NATIVE = Path(__file__).parent / "native"
 _CORE = "libpdrt_core.so"
@@ -22,10 +24,24 @@ _COMMON_DECLARATIONS = f"""\
 
 /* Why this thread's latest call failed, or NULL if it did not. The text lasts until the thread's next call. */
 PADDLE_CAPI_EXPORT {_LAST_ERROR};"""
+_HEADER_ALIASES = {
+    "paddle_api.h": "paddle_inference_api.h",
+    "paddle_analysis_config.h": "paddle_inference_api.h",
+    "paddle_pass_builder.h": "paddle_inference_api.h",
+    "paddle_tensor.h": "paddle_inference_api.h",
+    "experimental/phi/common/float16.h": "../../../paddle/phi/common/float16.h",
+}
+_LINKS = {"paddle/include": "../include", "paddle/lib": "../lib", "lib/libpaddle_inference.a": "libpaddle_inference.so"}
+"""The paths of Paddle's own package, which the toolkits' CMake files spell out. A linker goes by a file's contents."""
+_PADDLES_OWN_DEPENDENCIES = (
+    *(f"lib/lib{name}.so" for name in ("common", "phi", "phi_core", "pir")),
+    *(f"third_party/install/{name}/lib/lib{name}.a" for name in ("openblas", "protobuf", "xxhash", "cryptopp")),
+)
+"""Those files link these for Paddle's sake, so each is an empty archive."""
 
 
 def build(out: Path) -> None:
-    """Write `include/` and `lib/` under `out`."""
+    """Write `include/` and `lib/` under `out`, and the other paths of Paddle's package."""
     python = _python_library()
     include, lib = out.resolve() / "include", out.resolve() / "lib"
     try:
@@ -34,6 +50,7 @@ def build(out: Path) -> None:
         # Each file is renamed into place, so a program that is running on the old one goes on.
         with tempfile.TemporaryDirectory(dir=lib) as scratch:
             _build_in(Path(scratch), include, lib, python)
+        _lay_out_as_paddle(out)
     except OSError as error:
         raise ConfigError(f"{error.filename} cannot be written: {error.strerror}. Choose another --out.") from error
 
@@ -55,11 +72,37 @@ def _build_in(scratch: Path, include: Path, lib: Path, python: Path) -> None:
         shim = scratch / f"{library.name}.cc"
         shim.write_text(_shim_text(library, table.__name__))
         _compile(shim, scratch, lib / f"lib{library.name}.so", [f"-I{include}", f"-I{_NATIVE}", str(lib / _CORE)])
+    _write_cpp_headers(include)
+    (scratch / "methods.inc").write_text("".join(each.definition for part in cpp.SECTIONS.values() for each in part))
+    flags = [f"-I{include}", f"-I{scratch}", str(lib / _CORE)]
+    _compile(_NATIVE / "cpp.cc", scratch, lib / f"lib{cpp.LIBRARY.name}.so", flags)
+
+
+def _write_cpp_headers(include: Path) -> None:
+    parts = {name: "\n  ".join(each.declaration for each in section) for name, section in cpp.SECTIONS.items()}
+    parts["DataTypes"] = ", ".join(f"{each.name} = {each.value}" for each in DataType)
+    texts = {name: f'#include "{target}"\n' for name, target in _HEADER_ALIASES.items()}
+    for template in (_NATIVE / "include").rglob("*.h"):
+        texts[str(template.relative_to(_NATIVE / "include"))] = Template(template.read_text()).substitute(parts)
+    for name, text in texts.items():
+        (include / name).parent.mkdir(parents=True, exist_ok=True)
+        (include / name).write_text(text)
+
+
+def _lay_out_as_paddle(out: Path) -> None:
+    for name, target in _LINKS.items():
+        (out / name).parent.mkdir(exist_ok=True)
+        if not (out / name).is_symlink():
+            (out / name).symlink_to(target)
+    for name in _PADDLES_OWN_DEPENDENCIES:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        if not (out / name).exists():
+            (out / name).write_text("!<arch>\n")
 
 
 def _python_library() -> Path:
     if sys.platform != "linux":
-        raise UnsupportedError("The C libraries can only be built on Linux.")
+        raise UnsupportedError("The C and C++ libraries can only be built on Linux.")
     version = sysconfig.get_config_var("LDVERSION")
     folders = sysconfig.get_config_var("LIBDIR"), Path(sys.base_prefix, "lib")
     found = [path for folder in folders for path in sorted(Path(folder).glob(f"libpython{version}.so*"))]
@@ -118,7 +161,8 @@ def _shim_text(library: Library, table: str) -> str:
     lines = [f'#include "{library.headers[-1].name}"', '#include "core.h"']
     lines.append(f"{_LAST_ERROR} {{ return pdrt::last_error(); }}")
     for function in library.functions:
-        arguments = ["address", f'"{table}"', f'"{function.prototype}"', *(each.name for each in function.parameters)]
+        names = [each.name for each in function.parameters]
+        arguments = ["/*prints_errors=*/true", "address", f'"{table}"', f'"{function.prototype}"', *names]
         lines += [
             f"{function.prototype} {{",
             "  static std::atomic<void*> address;",

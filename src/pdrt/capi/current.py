@@ -10,7 +10,6 @@ from pdrt.capi.current_types import common, dtype_number, give_array, give_infos
 from pdrt.capi.memory import handles, store
 from pdrt.capi.objects import DTYPES, Predictor, Slot, named
 from pdrt.capi.table import Header, Library
-from pdrt.errors import UnsupportedError
 
 _CPU = 0
 _ELEMENTS = {"Float": "float", "Int32": "int32_t", "Int64": "int64_t", "Uint8": "uint8_t", "Int8": "int8_t"}
@@ -20,15 +19,6 @@ _ELEMENTS = {"Float": "float", "Int32": "int32_t", "Int64": "int64_t", "Uint8": 
 def _set_lod(slot: Slot, lod: int) -> None:
     with slot.writing():
         slot.set_lod(lod_at(lod))
-
-
-def _mutable_data(slot: Slot, place: int, dtype: np.dtype[Any]) -> int:
-    if place != _CPU:
-        raise UnsupportedError("Tensors are in host memory whatever the device. Ask for PD_PLACE_CPU.")
-    if not slot.is_input:
-        return slot.contents(dtype).ctypes.data
-    with slot.writing():
-        return slot.storage(dtype).ctypes.data
 
 
 def _data(slot: Slot, place: int, size: int, dtype: np.dtype[Any]) -> int:
@@ -53,7 +43,7 @@ for (_suffix, _element), _dtype in zip(_ELEMENTS.items(), DTYPES):
     tensors.add_methods("PD_Tensor", "PD_Tensor* tensor", {
         f"CopyFromCpu{_suffix}(const {_element}* values)": partial(Slot.copy_from, dtype=_dtype),
         f"CopyToCpu{_suffix}({_element}* values)": partial(Slot.copy_to, dtype=_dtype),
-        f"{_element}* MutableData{_suffix}(PD_PlaceType place)": partial(_mutable_data, dtype=_dtype),
+        f"{_element}* MutableData{_suffix}(PD_PlaceType place)": partial(Slot.writable_address, dtype=_dtype),
         f"{_element}* Data{_suffix}(PD_PlaceType* place, int32_t* size)": partial(_data, dtype=_dtype),
     })  # fmt: skip
 

@@ -20,12 +20,12 @@ def _with_names(method: Callable[[Config, list[str]], Any]) -> Callable[[Config,
     return lambda config, count, names: method(config, texts_at(names, count))
 
 
-def _custom_device(config: Config) -> str:
+def custom_device(config: Config) -> str:
     return "" if config.choices.device in ("cpu", "gpu") else config.choices.device
 
 
 def _refuse_npu(config: Config, device_id: int) -> None:
-    raise UnsupportedError("pdrt has no support for Ascend NPUs. Name a plugin with PD_ConfigEnableCustomDevice.")
+    raise UnsupportedError("pdrt has no support for Ascend NPUs. Name a plugin with EnableCustomDevice.")
 
 
 header.add("PD_Config* PD_ConfigCreate(void)", Config)
@@ -68,9 +68,9 @@ header.add_methods("PD_Config", "PD_Config* config", {
     "int32_t NpuDeviceId()": lambda config: 0,
     "EnableCustomDevice(const char* device_type, int32_t device_id, PD_PrecisionType precision)":
         lambda config, name, device_id, mode: config.enable_custom_device(name, device_id, precision(mode)),
-    "PD_Bool UseCustomDevice()": lambda config: bool(_custom_device(config)),
+    "PD_Bool UseCustomDevice()": lambda config: bool(custom_device(config)),
     "int32_t CustomDeviceId()": Config.gpu_device_id,
-    "char* CustomDeviceType()": lambda config: give(terminated(_custom_device(config))),
+    "char* CustomDeviceType()": lambda config: give(terminated(custom_device(config))),
 
     "SetCpuMathLibraryNumThreads(int32_t threads)": Config.set_cpu_math_library_num_threads,
     "int32_t GetCpuMathLibraryNumThreads()": Config.cpu_math_library_num_threads,

@@ -109,8 +109,11 @@ class Handles:
 
     def close(self, held: Any) -> None:
         if held is not None:
-            del self._objects[id(held)]
-            self._texts.pop(id(held), None)
+            self.release(id(held))
+
+    def release(self, handle: int) -> None:
+        del self._objects[handle]
+        self._texts.pop(handle, None)
 
     def lend(self, text: str, owner: int | None) -> int:
         """A C string that lasts as long as the handle `owner`, or for ever."""

@@ -1,4 +1,4 @@
-"""What the opaque pointers of both interfaces stand for."""
+"""What the opaque pointers of every interface stand for."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from pdrt import inference
 from pdrt.capi.memory import shape_at, view
 from pdrt.compiled.records import Port
-from pdrt.errors import ConfigError, StateError, UnsupportedError
+from pdrt.errors import ConfigError, InputError, StateError, UnsupportedError
 from pdrt.inference.config_state import Choices
 from pdrt.inference.slots import Slots
 from pdrt.runtime.inputs import LoD, check_array
@@ -76,6 +76,11 @@ def enable_tensorrt(config: Config, workspace: int, batch: int, subgraph: int, m
     config.enable_tensorrt_engine(workspace, batch, subgraph, precision(mode), *map(bool, switches))
 
 
+def _require_host(place: int) -> None:
+    if place != inference.PlaceType.CPU:
+        raise UnsupportedError("Tensors are in host memory whatever the device. Ask for PD_PLACE_CPU, or kCPU in C++.")
+
+
 @dataclass
 class Slot:
     """A view of one input or output. It keeps the data alive, so it may outlive its predictor."""
@@ -84,6 +89,8 @@ class Slot:
     index: int
     declared: Port
     is_input: bool
+    destinations: dict[int, np.ndarray]
+    """The host's memory that each run fills, by the index of the output. A predictor's slots all have the same one."""
 
     @property
     def name(self) -> str:
@@ -127,6 +134,7 @@ class Slot:
             raise
 
     def set_lod(self, lod: LoD) -> None:
+        self._require_input()
         self.slots.set_lod(self.index, lod)
 
     def storage(self, dtype: np.dtype[Any]) -> np.ndarray:
@@ -144,6 +152,27 @@ class Slot:
         array = self.contents(dtype)
         view(address, dtype, array.shape)[...] = array
 
+    def writable_address(self, place: int, dtype: np.dtype[Any]) -> int:
+        _require_host(place)
+        if not self.is_input:
+            return self.contents(dtype).ctypes.data
+        with self.writing():
+            return self.storage(dtype).ctypes.data
+
+    def share(self, address: int | None, dtype: np.dtype[Any], sizes: int | None, rank: int, place: int) -> None:
+        """Have each run read this input from the host's memory, or write this output to it."""
+
+        def shared() -> np.ndarray:
+            _require_host(place)
+            return view(address, dtype, shape_at(sizes, rank))
+
+        if self.is_input:
+            with self.writing():
+                self.slots.share(self.index, check_array(self.declared, shared()))
+        else:
+            self.destinations.pop(self.index, None)
+            self.destinations[self.index] = shared().reshape(-1)
+
     def _require_input(self) -> None:
         if not self.is_input:
             raise StateError(f"{self.name!r} is an output, so it can only be read.")
@@ -154,12 +183,27 @@ class Predictor:
         self.runner, engine = runner, runner.engine
         # The host calls from one thread at a time, and a goroutine may change threads between any two calls.
         self._slots = Slots(engine.input_names, engine.output_names, tell_threads_apart=False)
-        self.inputs = [Slot(self._slots, *each, is_input=True) for each in enumerate(engine.signature.inputs)]
-        self.outputs = [Slot(self._slots, *each, is_input=False) for each in enumerate(engine.signature.outputs)]
+        self._destinations: dict[int, np.ndarray] = {}
+        self.inputs, self.outputs = (
+            [Slot(self._slots, index, port, is_input, self._destinations) for index, port in enumerate(ports)]
+            for ports, is_input in ((engine.signature.inputs, True), (engine.signature.outputs, False))
+        )
 
     def run(self) -> bool:
-        self._slots.run(self.runner.run_arrays)
+        self._slots.run(self.compute)
         return True
+
+    def compute(self, arrays: list[Any], lods: list[LoD]) -> tuple[list[Any], list[LoD]]:
+        results, lods = self.runner.run_arrays(arrays, lods)
+        for index, destination in self._destinations.items():
+            result = results[index]
+            if result.dtype != destination.dtype or result.size > destination.size:
+                raise InputError(
+                    f"The output {self.outputs[index].name!r} is {result.dtype}{list(result.shape)}, but the memory "
+                    f"shared with it holds {destination.size} of {destination.dtype}. Share memory that fits."
+                )
+            destination[: result.size] = result.reshape(-1)
+        return results, lods
 
 
 def named(slots: Sequence[Slot], name: str) -> Slot:

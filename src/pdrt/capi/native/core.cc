@@ -1,4 +1,4 @@
-// Starts one interpreter for both libraries, and keeps each thread's error. It is never finalised: the host may call
+// Starts one interpreter for all the libraries, and keeps each thread's error. It is never finalised: the host may call
 // from other threads, or from its own destructors, until the process ends.
 #include <Python.h>
 #include <dlfcn.h>
@@ -16,6 +16,7 @@ extern "C" __attribute__((weak)) void __lsan_enable();
 namespace {
 
 thread_local char error[4096];
+thread_local bool printing;
 
 // Python and its libraries never free some memory, so LeakSanitizer is told to watch only what the host is given.
 void watch_leaks(bool watch) {
@@ -65,10 +66,10 @@ const char* start_python() {
 
 extern "C" {
 
-// Bindings ignore results and many functions have none, so a failure is also printed.
+// C bindings ignore results and many functions have none, so there a failure is also printed.
 void pdrt_fail(const char* message) {
   snprintf(error, sizeof error, "%s", message);
-  fprintf(stderr, "pdrt: %s\n", message);
+  if (printing) fprintf(stderr, "pdrt: %s\n", message);
 }
 
 // Memory that the host will release with `delete[]` or with `free`.
@@ -85,7 +86,8 @@ void pdrt_free(void* memory) { free(memory); }
 
 namespace pdrt {
 
-Call::Call() {
+Call::Call(bool prints_errors) {
+  printing = prints_errors;
   error[0] = 0;
   watch_leaks(false);
 }

@@ -1,4 +1,4 @@
-// What the generated functions of both libraries call.
+// What the generated functions of every library call.
 #pragma once
 
 #include <atomic>
@@ -7,7 +7,7 @@ namespace pdrt {
 
 // Lasts for one call from the host, and clears this thread's error.
 struct Call {
-  Call();
+  explicit Call(bool prints_errors);
   ~Call();
 };
 
@@ -16,8 +16,9 @@ void* resolve(const char* table, const char* prototype);
 const char* last_error();
 
 template <typename Result, typename... Arguments>
-Result forward(std::atomic<void*>& address, const char* table, const char* prototype, Arguments... arguments) {
-  Call call;
+Result forward(bool prints_errors, std::atomic<void*>& address, const char* table, const char* prototype,
+               Arguments... arguments) {
+  Call call(prints_errors);
   void* function = address;
   if (!function) address = function = resolve(table, prototype);
   return function ? reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...) : Result();
