@@ -237,6 +237,12 @@ def test_a_python_with_no_shared_library_is_refused_with_the_remedy(monkeypatch,
     assert not (tmp_path / "out").exists()
 
 
+def test_a_folder_where_a_link_belongs_is_named(tmp_path, capsys):
+    (tmp_path / "paddle/include").mkdir(parents=True)
+    assert main(["capi", "build", "--out", str(tmp_path)]) == 1
+    assert f"{tmp_path}/paddle/include cannot be written" in capsys.readouterr().err
+
+
 def test_a_missing_compiler_is_named(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert main(["capi", "build", "--out", str(tmp_path)]) == 1

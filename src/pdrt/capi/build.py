@@ -52,7 +52,8 @@ def build(out: Path) -> None:
             _build_in(Path(scratch), include, lib, python)
         _lay_out_as_paddle(out)
     except OSError as error:
-        raise ConfigError(f"{error.filename} cannot be written: {error.strerror}. Choose another --out.") from error
+        path = error.filename2 or error.filename  # The second is where a link or a renamed file was to be.
+        raise ConfigError(f"{path} cannot be written: {error.strerror}. Choose another --out.") from error
 
 
 def _build_in(scratch: Path, include: Path, lib: Path, python: Path) -> None:

@@ -125,8 +125,9 @@ class Method:
     @property
     def definition(self) -> str:
         sent = [type_.send.format(name) for name, type_ in self._passed.items()]
-        result = self.result.c if self.result.c == "const char*" or "*" not in self.result.c else "void*"
-        call = f"""pdrt::call<{result}>({", ".join(["address", f'"{self.function.prototype}"', *sent])})"""
+        arguments = ", ".join(["address", f'"{self.function.prototype}"', *sent])
+        is_opaque = self.result.c.endswith("*") and self.result.c != _TEXT.c
+        call = f"pdrt::call<{'void*' if is_opaque else self.result.c}>({arguments})"
         return (
             f"{self._signature(f'{self.scope}::{self.name}', {})} {{\n"
             "  static std::atomic<void*> address;\n"

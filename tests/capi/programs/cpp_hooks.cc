@@ -14,7 +14,8 @@ int main(int, char** argv) {
     seen[name] = tensor.copy_to(paddle::CPUPlace(), true);
   });
 
-  std::vector<paddle::Tensor> inputs = {paddle::full({1, 3}, 0, paddle::DataType::FLOAT32, paddle::GPUPlace{})}, outputs;
+  std::vector<paddle::Tensor> inputs = {paddle::full({1, 3}, 0, paddle::DataType::FLOAT32, paddle::GPUPlace{})};
+  std::vector<paddle::Tensor> outputs;
   inputs[0].data<float>()[1] = -2;
   CHECK(predictor->Run(inputs, &outputs) && order == "mul elementwise_add sum>relu ");
   CHECK(seen["product"].shape() == std::vector<int64_t>({1, 2}) && seen["product"].data<float>()[1] == -8);

@@ -20,7 +20,7 @@ struct CPUPlace : Place {
   CPUPlace() : Place{paddle_infer::PlaceType::kCPU, 0} {}
 };
 struct GPUPlace : Place {
-  explicit GPUPlace(int device_id = 0) : Place{paddle_infer::PlaceType::kGPU, device_id} {}
+  explicit GPUPlace(int number = 0) : Place{paddle_infer::PlaceType::kGPU, number} {}
 };
 
 // Its memory is on the host, whatever place was asked for. Copies share it, except those from `copy_to`.
@@ -33,7 +33,9 @@ class Tensor {
   const std::string& name() const { return name_; }
   void set_name(const std::string& name) { name_ = name; }
   std::vector<int64_t> shape() const { return shape_; }
-  int64_t numel() const { return std::accumulate(shape_.begin(), shape_.end(), int64_t(1), std::multiplies<int64_t>()); }
+  int64_t numel() const {
+    return std::accumulate(shape_.begin(), shape_.end(), int64_t(1), std::multiplies<int64_t>());
+  }
   DataType dtype() const { return dtype_; }
   Place place() const { return CPUPlace(); }
   Tensor copy_to(const Place& place, bool blocking) const;
