@@ -36,7 +36,7 @@ test-install:
 
 test-ray:
 	$(PYTHON) -m venv .venv-ray
-	.venv-ray/bin/pip install --quiet pytest --editable '.[ray]'
+	.venv-ray/bin/pip install --quiet pytest --editable '.[ocr,ray]'
 	.venv-ray/bin/pytest -q tests/production/check_ray.py
 
 fuzz: .venv/installed

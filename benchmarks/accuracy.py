@@ -2,10 +2,10 @@
 
 import argparse
 import difflib
-import runpy
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import report
 from PIL import Image, ImageOps
@@ -15,7 +15,6 @@ import pdrt
 from pdrt import cli
 
 ROOT = Path(__file__).parent.parent
-blobs = runpy.run_path(str(ROOT / "examples" / "ocr.py"))["blobs"]
 
 FAMILIES = ["ppocr_v6_small", "ppocr_v6_tiny", "ppocr_v5_mobile", "ppocr_v4"]
 CALIBRATION_LINES, CALIBRATION_PAGES = 192, 32
@@ -70,8 +69,8 @@ def characters_kept(got, wanted):
 def boxes(probabilities):
     """Upright boxes, by PaddleOCR's thresholds, grown from the cores that the detector marks by its ratio of 1.5."""
     found = []
-    for left, top, right, bottom in blobs(probabilities[0] > 0.3):
-        width, height = right - left, bottom - top
+    for left, top, width, height, _ in cv2.connectedComponentsWithStats((probabilities[0] > 0.3).view(np.uint8))[2][1:]:
+        right, bottom = left + width, top + height
         if min(width, height) >= 3 and probabilities[0, top:bottom, left:right].mean() >= 0.6:
             margin = 1.5 * width * height / (2 * (width + height))
             found.append((left - margin, top - margin, right + margin, bottom + margin))

@@ -40,6 +40,7 @@ definition.
 |---|---|---|
 """  # noqa: E501 (table rows)
 
+PDRTS_OWN = {TWO_WAY, "pdrt.pixels", "pdrt.best_class"}
 PIR_DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "onednn_op": "pd_op"}
 
 
@@ -55,9 +56,9 @@ def recorded(cases: Iterable[Case]) -> set[str]:
 
 def page() -> str:
     families: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    paddles = {name: lowering for name, lowering in LEGACY.items() if name != TWO_WAY}
+    paddles = [{name: each for name, each in table.items() if name not in PDRTS_OWN} for table in (LEGACY, PIR)]
     known = recorded(cases())
-    for column, table in enumerate((paddles, PIR)):
+    for column, table in enumerate(paddles):
         for name, lowering in sorted(table.items(), key=lambda entry: entry[0]):
             family = lowering.function.__module__.removeprefix("pdrt.lowering.").removeprefix("ops.").replace(".", ": ")
             entry = f"`{name.removeprefix('pd_op.')}`" + ("" if name in known else "†")
@@ -65,7 +66,7 @@ def page() -> str:
     rows = (
         f"| {family} | {' '.join(legacy)} | {' '.join(pir)} |\n" for family, (legacy, pir) in sorted(families.items())
     )
-    return INTRODUCTION.format(legacy=len(paddles), pir=len(PIR)) + "".join(rows)
+    return INTRODUCTION.format(legacy=len(paddles[0]), pir=len(paddles[1])) + "".join(rows)
 
 
 if __name__ == "__main__":

@@ -116,6 +116,7 @@ def along_rows(random):
         return [
             b.softmax(b.mul(x, 30), axis=2),
             b.softmax(x, axis=1),
+            *b.softmax_top(b.mul(ties, 3)),
             b.layer_norm(b.add(x, 3), scale, bias, epsilon=1e-2),
             *(b.arg_reduce(ties, kind=kind, axis=axis) for kind, axis in [("max", 2), ("min", 0)]),
         ]
@@ -291,6 +292,25 @@ def test_integer_expressions_and_copies_are_exact(dtype, level):
         ]
 
     assert not check(build, [("m", "k"), (1, "k")], level, 0, dtype=dtype).plain_ops
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_bytes_become_the_numbers_that_they_hold(level):
+    def build(b, x):
+        return b.sub(b.cast(x, dtype=np.dtype("float32")), 1)
+
+    runner = Compiled(optimised(graph_of(build, [("m", "k")], "uint8")), level)
+    assert not runner.plain_ops
+    assert runner(np.arange(255, dtype=np.uint8).reshape(5, 51))[0].ravel().tolist() == list(range(-1, 254))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_the_top_of_a_softmax_keeps_special_values(level):
+    x = np.zeros((5, 37), np.float32)
+    x[0], x[1, 9], x[2, 20], x[3, :30], x[4, 36] = -np.inf, np.nan, np.inf, -np.inf, 200
+    index, score = Compiled(graph_of(lambda b, x: b.softmax_top(x), [("m", 37)]), level)(x)
+    assert index.ravel().tolist() == [0, 0, 20, 30, 36]
+    np.testing.assert_allclose(score.ravel(), [np.nan, np.nan, np.nan, 1 / 7, 1], rtol=1e-6)
 
 
 SPECIAL = np.array([0, -0.0, np.inf, -np.inf, np.nan, 1e-20, -1e-20, 0.5, 1.5, 2.5, -0.5, 88.7, 89, -87, 3e38, 1e7 + 1])

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import pdrt.testing
-from pdrt.lowering.control.flow import TWO_WAY
 from pdrt.lowering.registry import LEGACY, PIR, find
 
 HERE = Path(__file__).parent
 REQUIRED = [line.split() for line in (HERE / "required_ops.txt").read_text().splitlines() if line[0] != "#"]
-recorded = runpy.run_path(str(HERE.parents[1] / "tools" / "ops_page.py"))["recorded"]
+PAGE = runpy.run_path(str(HERE.parents[1] / "tools" / "ops_page.py"))
+recorded = PAGE["recorded"]
 
 RANDOM = {
     "test_gaussian_draws_are_normal": "gaussian_random gaussian_random_batch_size_like",
@@ -69,7 +69,10 @@ def test_every_required_op_is_registered_under_each_of_its_names():
 
 def test_every_registered_op_is_recorded_or_computed_by_hand():
     assert (
-        sorted({*LEGACY, *PIR} - {TWO_WAY} - recorded(pdrt.testing.cases()) - names_in(HAND_COMPUTED | GPU_ONLY)) == []
+        sorted(
+            {*LEGACY, *PIR} - PAGE["PDRTS_OWN"] - recorded(pdrt.testing.cases()) - names_in(HAND_COMPUTED | GPU_ONLY)
+        )
+        == []
     )
 
 

@@ -40,7 +40,7 @@ def test_the_blocks_reach_every_cpu_kernel(tmp_path):
                 pytest.skip("compiled kernels are off")
             engine.run([tensor.array for tensor in case.runs[0].inputs])
             ran |= {name for record in profile.records for name in record.kernel.split("+")}
-    wanted = cpu_kernel_generators() | {"gemm_paired"}
+    wanted = cpu_kernel_generators() - {"softmax_top"} | {"gemm_paired"}  # No Paddle op becomes the first.
     if not engine.backend.target.has_spare_adders:
         wanted -= {"balance", "gemm_paired"}
     if not engine.backend.target.is_x86:

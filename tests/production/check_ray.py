@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import ray
 from digits import DIGITS, pictures, scores
+from ocr_pages import letters, models, page, sentences
 
 import pdrt
 from pdrt.ray import BatchPredictor
@@ -21,6 +22,7 @@ X = pictures(0, 64)
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster(tmp_path_factory):
+    models()  # Before HOME moves.
     # Without this file Ray asks the clouds' metadata addresses where it runs, even with usage reporting off.
     os.environ["HOME"] = str(home := tmp_path_factory.mktemp("home"))
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
@@ -59,6 +61,20 @@ def test_answers_are_the_same_when_an_actor_is_killed_midway(tmp_path):
 
     assert_equals_one_process(Doomed, str(DIGITS))
     assert (tmp_path / "killed").exists()
+
+
+def test_the_manuals_reader_reads_a_set_of_files(tmp_path, monkeypatch):
+    (manual := tmp_path / "scans").mkdir()
+    for seed in range(6):
+        page(sentences(3, seed)).save(manual / f"{seed}.png")
+    (manual / "bad.png").write_text("no picture")
+    text = (Path(__file__).parents[2] / "docs" / "ocr.md").read_text(encoding="utf-8")
+    (example,) = re.findall("(?s)```python\n(import ray.*?)```", text)
+    monkeypatch.chdir(tmp_path)
+    exec(example, names := {"detector": str(models()["det"]), "recognizer": str(models()["rec"])})
+    *rows, bad = sorted(names["pages"].take_all(), key=lambda row: row["path"])
+    assert [letters(row["text"].splitlines()) for row in rows] == [letters(sentences(3, seed)) for seed in range(6)]
+    assert "cannot be read as a picture" in bad["error"]
 
 
 def test_the_manuals_example_holds(monkeypatch):

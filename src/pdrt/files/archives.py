@@ -40,7 +40,7 @@ def _unpack(archive: Path, folder: Path, size: int) -> None:
             target = folder / member.name
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as file:
-                shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[misc]
+                shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[arg-type]
 
 
 def _files(tar: tarfile.TarFile, label: str, size: int) -> Iterator[tarfile.TarInfo]:

@@ -35,14 +35,14 @@ def fetched(name: str) -> Path:
 
 def _download(repository: str, revision: str | None) -> str:
     try:
-        import huggingface_hub
+        from huggingface_hub import constants, snapshot_download
     except ImportError as error:
         raise UnsupportedError(
             f"hf://{repository} needs huggingface_hub. Install pdrt with its extra `hub`."
         ) from error
-    _log.info("Fetching hf://%s into %s", repository, huggingface_hub.constants.HF_HUB_CACHE)
+    _log.info("Fetching hf://%s into %s", repository, constants.HF_HUB_CACHE)
     try:
-        folder = huggingface_hub.snapshot_download(repository, revision=revision, ignore_patterns=_NOT_FOR_PADDLE)
+        folder = snapshot_download(repository, revision=revision, ignore_patterns=_NOT_FOR_PADDLE)
     except Exception as error:  # Its errors and its HTTP library's share no base.
         raise ModelFormatError(
             f"hf://{repository} cannot be fetched: {' '.join(str(error).split())} "

@@ -12,11 +12,12 @@ from pdrt.files.locate import StrPath
 from pdrt.ocr.descriptions import of_detector
 
 _MULTIPLE = 32
-_SHORT_SIDE = 736
-"""The most that a first look has. A long side has no limit, so a receipt keeps its print."""
+_SHORT_SIDE, _SHORT_SIDE_GROWTH = 736, 450
+"""A first look has the first, or the geometric mean of the page's own and the second. Detectors need type of 8 pixels,
+so that finds 6 points on A4 at 150 dpi and 3 at 600. A long side has no limit, so a receipt keeps its print."""
 _FEWEST_PIXELS, _MOST_ENLARGED = 300_000, 2.0
 _MOST_PIXELS = 16_000_000
-_THINNEST_CORE, _SMALL_CORE, _EASY_CORE = 3, 4.5, 7
+_THINNEST_CORE, _SMALL_CORE, _EASY_CORE = 3, 5.25, 8
 """In the detector's pixels."""
 
 
@@ -29,10 +30,10 @@ class Detector:
 
     def boxes(self, picture: np.ndarray) -> np.ndarray:
         """[lines, 4, 2], clockwise from the top left. Where print proves small, it looks again more closely."""
-        height, width = picture.shape[:2]
-        closest = min(_MOST_ENLARGED, math.sqrt(_MOST_PIXELS / (height * width)))
-        scale = min(_SHORT_SIDE / min(height, width), 1)
-        scale = min(max(scale, math.sqrt(_FEWEST_PIXELS / (height * width))), closest)
+        short, area = min(picture.shape[:2]), math.prod(picture.shape[:2])
+        closest = min(_MOST_ENLARGED, math.sqrt(_MOST_PIXELS / area))
+        scale = min(max(_SHORT_SIDE / short, math.sqrt(_SHORT_SIDE_GROWTH / short)), 1)
+        scale = min(max(scale, math.sqrt(_FEWEST_PIXELS / area)), closest)
         boxes, core = self._look(picture, scale)
         closer = min(scale * _EASY_CORE / core, closest)
         return self._look(picture, closer)[0] if core < _SMALL_CORE and closer > 1.2 * scale else boxes

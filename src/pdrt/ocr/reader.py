@@ -66,7 +66,7 @@ class Reader:
             raise ConfigError(f"The size {size!r} is not one of {', '.join(SIZES)}.")
         if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
             raise ConfigError(f"threads must be a positive integer or None, not {threads!r}.")
-        self.threads = min(threads or default_threads() or math.inf, usable_cores())
+        self.threads = min(threads or default_threads() or usable_cores(), usable_cores())
         options["precision"] = precision or default_precision("int16")
         official = f"hf://PaddlePaddle/PP-OCRv6_{size}"
         self._detector = Detector(detector or f"{official}_det", threads=1, **options)
