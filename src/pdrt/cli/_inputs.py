@@ -71,10 +71,6 @@ class InputReader:
     def description(self) -> Description | None:
         return Description(self._args.yml) if self._args.yml else find_description(self._program_file)
 
-    def read(self, arguments: Sequence[str | Path]) -> dict[str, Any]:
-        """The inputs of the first run."""
-        return next(self.read_runs(arguments))
-
     def read_runs(self, arguments: Sequence[str | Path]) -> Iterator[dict[str, Any]]:
         """Inputs for `Model.run`, once for each page. An argument is NAME=FILE, or a file for the next free input."""
         feed: dict[str, Any] = {}

@@ -6,6 +6,7 @@ Of a picture with several pages, the first is used.
 
 import argparse
 import json
+import re
 import sys
 import time
 from dataclasses import asdict
@@ -26,9 +27,9 @@ _FEWEST_RUNS = 3
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, _, sizes = text.rpartition("=")
-    if not all(size.isdecimal() for size in sizes.replace(",", "x").split("x")):
+    if not re.fullmatch(r"\d+([x,]\d+)*", sizes):
         raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 1x3x640x640 or image=1x3x640x640")
-    return name, tuple(map(int, sizes.replace(",", "x").split("x")))
+    return name, tuple(map(int, re.split("[x,]", sizes)))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -97,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
     model = open_model(args)
     loading = time.perf_counter() - start
     reader = InputReader(model.engine.signature.inputs, model.engine.files[0], args)
-    feed = reader.read(args.inputs) if args.inputs else _made_up_inputs(model, args.shape)
+    feed = next(reader.read_runs(args.inputs)) if args.inputs else _made_up_inputs(model, args.shape)
     first, *_ = _time_runs(model, feed, _WARM_UP_SECONDS, 1)
     duration = (0, args.runs) if args.runs else (args.seconds, _FEWEST_RUNS)
     times = np.array(_time_runs(model, feed, *duration)) * 1e3

@@ -5,10 +5,11 @@ A quarter of them are held out, to report the error on. Run the copy with --prec
 """
 
 import argparse
-import time
-from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from timeit import timeit
+
+from tqdm import tqdm
 
 from pdrt.cli._inputs import InputReader, add_picture_arguments
 from pdrt.cli._models import add_model_argument
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     program = load_program(args.model, args.params)
     samples, held_out = hold_out(_read_samples(program, args), _HELD_OUT_EVERY)
-    result = quantize(program, samples, args.budget, progress=_progress_bar)
+    result = quantize(program, samples, args.budget, progress=partial(tqdm, disable=None))
     if not result.effects:
         raise ConfigError(f"{program.label} has no layer that int8 would speed up on these samples. Run it in float32.")
     print("\n".join(_layer_lines(result)))
@@ -67,12 +68,6 @@ def _read_samples(program: Program, args: argparse.Namespace) -> list[Feed]:
     return samples
 
 
-def _progress_bar(items: Collection[Any], stage: str) -> Iterable[Any]:
-    from tqdm import tqdm
-
-    return tqdm(items, stage, disable=None)
-
-
 def _layer_lines(result: Quantization) -> list[str]:
     effects, work = result.effects, sum(effect.gain for effect in result.effects)
     rows = [
@@ -96,10 +91,5 @@ def _layer_lines(result: Quantization) -> list[str]:
 def _milliseconds(result: Quantization, feed: Feed) -> tuple[float, ...]:
     """The best of a few runs of each model, in turns, since a busy machine only adds time."""
     models = [open_program(result.original, "float32", None), open_program(result.program, "int8", None)]
-    times: list[list[float]] = [[], []]
-    for _ in range(_TIMED_RUNS):
-        for model, taken in zip(models, times):
-            start = time.perf_counter()
-            model.run(feed)
-            taken.append(time.perf_counter() - start)
-    return tuple(min(taken) * 1e3 for taken in times)
+    turns = [[timeit(partial(model.run, feed), number=1) for model in models] for _ in range(_TIMED_RUNS)]
+    return tuple(min(taken) * 1e3 for taken in zip(*turns))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -37,14 +38,9 @@ class PaddleBuf:
     def tolist(self, dtype: str) -> list[Any]:
         return np.frombuffer(self.memory, dtype, self.length() // np.dtype(dtype).itemsize).tolist()
 
-    def float_data(self) -> list[float]:
-        return self.tolist("float32")
-
-    def int32_data(self) -> list[int]:
-        return self.tolist("int32")
-
-    def int64_data(self) -> list[int]:
-        return self.tolist("int64")
+    float_data = partialmethod(tolist, "float32")
+    int32_data = partialmethod(tolist, "int32")
+    int64_data = partialmethod(tolist, "int64")
 
 
 class PaddleTensor:

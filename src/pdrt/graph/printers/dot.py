@@ -77,9 +77,7 @@ class _Drawing:
         self.ends: dict[Node, tuple[str, str]] = {}
         """The first and the last box of each node that is drawn."""
         self.edges: dict[tuple[str, str], str] = {}
-        nodes = list(view.graph.walk())
-        self.results = {*view.graph.outputs, *(v for node in nodes for each in node.regions for v in each.outputs)}
-        self.literals = {node.outputs[0]: node for node in nodes if self._is_literal(node)}
+        self.literals = {node.outputs[0]: node for node in view.graph.walk() if self._is_literal(node)}
 
     def lines(self) -> Iterator[str]:
         view, graph = self.view, self.view.graph
@@ -93,9 +91,9 @@ class _Drawing:
                 self.source[value] = box = self._new_box()
                 yield self._box(box, "input", [], [value], _PORT)
         yield from self._graph(graph)
-        for value, name in itertools.zip_longest(graph.outputs, view.output_names[: len(graph.outputs)]):
+        for value, name in view.named_outputs():
             box = self._new_box()
-            yield self._box(box, "output", [name or view.names[value], *self._folded([""], [value])], [], _PORT)
+            yield self._box(box, "output", [name, *self._folded([""], [value])], [], _PORT)
             self._connect(value, box)
         yield from (f"{tail} -> {head} [{style}];" for (tail, head), style in self.edges.items())
         yield "}"
@@ -105,7 +103,7 @@ class _Drawing:
             return False
         (value,) = node.outputs
         is_small = node.op != "pd_op.full" or value.shape in ((), (1,))
-        return is_small and value in self.view.used and value not in self.results
+        return is_small and value in self.view.used and value not in self.view.results
 
     def _new_box(self) -> str:
         return f"n{next(self.numbers)}"

@@ -1,7 +1,6 @@
 """The graph as plain text, one op a line."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from typing import TextIO
 
 from pdrt.graph.ir import Graph, Node, Value
@@ -20,8 +19,8 @@ class TextPrinter:
         constants = (value for value in view.names if value.constant is not None)
         lines += [f"{_INDENT}weight {_declared(view, [value])}" for value in constants]
         lines += _body(view, graph, _INDENT)
-        for value, name in zip_longest(graph.outputs, view.output_names[: len(graph.outputs)]):
-            alias = f" as {printable(name)}" if name and name != view.names[value] else ""
+        for value, name in view.named_outputs():
+            alias = f" as {printable(name)}" if name != view.names[value] else ""
             lines.append(f"{_INDENT}output {_name(view, value)}{alias}")
         stream.write("\n".join(lines) + "\n")
 

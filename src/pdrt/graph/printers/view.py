@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any, Protocol, TextIO
 
 import numpy as np
@@ -48,11 +49,14 @@ class GraphView:
         return names
 
     @cached_property
+    def results(self) -> set[Value]:
+        """Of the graph and of its regions."""
+        return {*self.graph.outputs, *(v for node in self.graph.walk() for each in node.regions for v in each.outputs)}
+
+    @cached_property
     def used(self) -> set[Value]:
         """The values that something reads. Many ops have further results that only training needs."""
-        nodes = list(self.graph.walk())
-        graphs = [self.graph, *(region for node in nodes for region in node.regions)]
-        return {value for node in nodes for value in node.operands} | {v for graph in graphs for v in graph.outputs}
+        return self.results | {value for node in self.graph.walk() for value in node.operands}
 
     def device_of(self, variable: str | Value) -> str:
         """The device that holds a value, an input or output, or a version of a variable such as `x` or `x@1`."""
@@ -70,8 +74,7 @@ class GraphView:
         return f"array of {tensor}" if value.kind == "array" else tensor
 
     def attributes(self, node: Node) -> dict[str, str]:
-        shown = {name: value for name, value in node.attrs.items() if name != "epilogue" or value}
-        return {name: self.brief(value) for name, value in shown.items()}
+        return {name: self.brief(value) for name, value in node.attrs.items() if name != "epilogue" or value}
 
     def brief(self, item: Any) -> str:
         """An attribute or a small constant, short enough for one line."""
@@ -96,6 +99,11 @@ class GraphView:
         # Calls nest and share their arguments, so the text of a deep one could be endless.
         is_shallow = not self.resolve and _depth_is_under(resolved, 3)
         return str(resolved) if is_shallow and len(str(resolved)) <= _LONGEST_FORMULA else "?"
+
+    def named_outputs(self) -> list[tuple[Value, str]]:
+        """Each output, with the model's name for it or else its own."""
+        names = chain(self.output_names, repeat(""))
+        return [(value, name or self.names[value]) for value, name in zip(self.graph.outputs, names)]
 
     def _find(self, name: str) -> Value:
         by_name = {printed: value for value, printed in self.names.items()}
