@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -69,3 +70,47 @@ def test_bad_arguments_say_what_to_do(capsys, monkeypatch, arguments, message):
     monkeypatch.setenv("PATH", "")
     assert main(["viz", *arguments]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs", "shown"),
+    [
+        ("hard_swish", {}, ["expression [hard_swish]"]),
+        ("hard_sigmoid", {"slope": 0.25}, ["expression [hard_sigmoid]", "with 0.25"]),
+        ("gelu", {}, ["expression [gelu]"]),
+        ("gelu", {"approximate": True}, ["expression [gelu]"]),
+        ("mish", {}, ["expression [mish]"]),
+        ("silu", {}, ["expression [swish]"]),
+        ("softsign", {}, ["expression [softsign]"]),
+        ("relu6", {}, ["expression [relu6]"]),
+        ("elu", {"alpha": 2.0}, ["expression [elu]", "with 2"]),
+        ("leaky_relu", {"alpha": 0.5}, ["expression [leaky_relu]", "with 0.5"]),
+        ("brelu", {"t_max": 5.0}, ["expression [clip]", "with 0, 5"]),
+        ("tanh_shrink", {}, ["expression [tanh, sub]"]),
+    ],
+)
+def test_an_activation_is_named_with_only_its_own_numbers(here, capsys, op, attrs, shown):
+    model = Legacy().feed("x")
+    model.op(op, "x", "y", **attrs)
+    assert main(["viz", str(model.fetch("y").save(here / "a")), "--stage=final", "--format=dot", "-o", "-"]) == 0
+    assert re.findall(">((?:expression|with) [^<]*)", capsys.readouterr().out) == shown
+
+
+def test_a_layers_activation_is_named(capsys):
+    assert main(["viz", "m", "--stage=final", "-o", "-"]) == 0
+    assert "epilogue=[relu]" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
+@pytest.mark.parametrize(
+    ("options", "drawn"),
+    [(["g.svg"], 1), (["g.svg", "--no-collapse"], 60), (["g.dot"], 60), (["g.dot", "--collapse"], 1)],
+)
+def test_a_large_picture_shows_one_of_each_run_of_blocks(here, options, drawn):
+    model = Legacy().feed("x0")
+    for block in range(60):
+        model.op("abs", f"x{block}", f"y{block}")
+        model.op("tanh", f"y{block}", f"x{block + 1}")
+    assert main(["viz", str(model.fetch("x60").save(here / "deep")), "-o", *options]) == 0
+    text = (here / options[0]).read_text()
+    assert text.count(">tanh<") == drawn and ("59 more such blocks" in text) == (drawn == 1)

@@ -118,3 +118,25 @@ def test_huge_names_and_attributes_still_draw():
     model = Legacy().feed("x" * 50_000)
     model.op("op", "x" * 50_000, "y", many=list(range(50_000)), **{f"{n}{'é' * 150}": 1 for n in range(200)})
     assert len(groups(drawn(model.fetch("y")), "node")) == 3
+
+
+def residual_blocks(skips):
+    """Blocks of three ops, whose sum reads the block's input or else its first op."""
+    values, nodes = [Value("x")], []
+    for skip in skips:
+        for op, back in ("exp", [1]), ("neg", [1]), ("add", [1, 3 if skip else 2]):
+            nodes.append(Node(op, [values[-each] for each in back], [Value()]))
+            values += nodes[-1].outputs
+    stream = io.StringIO()
+    GraphvizPrinter(collapse=True).print(GraphView(Graph(values[:1], nodes, values[-1:])), stream)
+    return stream.getvalue()
+
+
+def test_collapsed_blocks_keep_their_place_in_the_graph():
+    others = "3 more such blocks"
+    chain = {("input", "exp"), ("exp", "neg"), ("neg", "add"), ("input", "add"), ("add", others), (others, "output")}
+    assert arrows(residual_blocks([True] * 4)) == chain
+
+
+def test_blocks_that_are_wired_differently_are_all_drawn():
+    assert residual_blocks([True, False]).count("<B>add</B>") == 2

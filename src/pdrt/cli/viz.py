@@ -24,6 +24,7 @@ from pdrt.formats import Program, load_program
 from pdrt.graph.printers import GraphvizPrinter, TextPrinter
 
 _FORMATS = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".png": "png", ".txt": "text"}
+_LARGE = 100
 _SUFFIXES = {"dot": ".dot", "svg": ".svg", "png": ".png", "text": ".txt"}
 
 
@@ -46,6 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an input's shape, from which the others are inferred; repeat it for each input",
     )
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu", help="show placement; needs no GPU")
+    parser.add_argument(
+        "--collapse",
+        action=argparse.BooleanOptionalAction,
+        help=f"draw only the first of each run of like blocks (default: in pictures of over {_LARGE} ops)",
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="where to write; - is standard output")
     parser.add_argument("--format", choices=list(_SUFFIXES), help="default: by the output's suffix; text for -")
 
@@ -67,9 +73,11 @@ def run(args: argparse.Namespace) -> int:
         input_shapes=_input_shapes(args.shape, program),
     )
     Analyzer().run(argument)
-    text = io.StringIO()
-    (TextPrinter() if kind == "text" else GraphvizPrinter()).print(view(argument), text)
-    data = _lay_out(text.getvalue(), kind) if kind in ("svg", "png") else text.getvalue().encode()
+    text, shown, is_picture = io.StringIO(), view(argument), kind in ("svg", "png")
+    is_large = sum(node.op != "check" for node in shown.graph.walk()) > _LARGE
+    collapse = is_picture and is_large if args.collapse is None else args.collapse
+    (TextPrinter() if kind == "text" else GraphvizPrinter(collapse)).print(shown, text)
+    data = _lay_out(text.getvalue(), kind) if is_picture else text.getvalue().encode()
     if args.output == "-":
         sys.stdout.buffer.write(data)
         return 0

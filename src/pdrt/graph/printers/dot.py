@@ -2,14 +2,18 @@
 
 import html
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TextIO
 
 from pdrt.graph.ir import Graph, Node, Value
+from pdrt.graph.printers.activations import fused_steps
+from pdrt.graph.printers.repeats import Repeat, collapse
 from pdrt.graph.printers.view import HOST, GraphView, printable, region_titles, shown_nodes
 
 _HEAVY, _PLAIN, _PORT, _CONTROL, _ON_HOST, _COPY = "#cfe2f8", "#f4f5f7", "#d3efd7", "#e6dcf5", "#fdeec2", "#f9cfc9"
-_FAINT = "#5f6670"
+_FAINT, _REPEAT, _REPEAT_LINE = "#5f6670", "#d5f0ee", "#4f9c96"
 _MOST_ROWS = 8
 _LONGEST_ROW = 56
 _SHORT_NAME = 10
@@ -22,25 +26,20 @@ _HEAVY_OPS = {
 _COPY_OPS = ("to_host", "to_device")
 _LITERAL_ATTRS = {"pd_op.full": "value", "pd_op.full_int_array": "value", "from_sizes": "elements"}
 """Ops that only spell out a few numbers, which are shown in the ops that read them."""
-_SHOWN_ATTRS = (
-    "kind",
-    "pooling_type",
-    "strides",
-    "groups",
-    "activation_type",
-    "perm",
-    "order",
-    "expression",
-    "epilogue",
-)
+_DEFINING_ATTRS = ("kind", "pooling_type", "activation_type", "expression", "epilogue")
+_SHOWN_ATTRS = ("strides", "groups", "perm", "order", *_DEFINING_ATTRS)
 _USUAL = ("1", "[1]", "[1, 1]", "[1, 1, 1]", "[]", '""', "None")
 
 
+@dataclass
 class GraphvizPrinter:
     """Loops and branches are clusters, and an op's tooltip lists its attributes. Layout is left to Graphviz."""
 
+    collapse: bool = False
+    """Whether to draw only the first of each run of like blocks."""
+
     def print(self, view: GraphView, stream: TextIO) -> None:
-        stream.write("\n".join(_Drawing(view).lines()) + "\n")
+        stream.write("\n".join(_Drawing(view, self.collapse).lines()) + "\n")
 
 
 def _escaped(text: str) -> str:
@@ -69,8 +68,8 @@ def _at_most(texts: list[str]) -> list[str]:
 
 
 class _Drawing:
-    def __init__(self, view: GraphView) -> None:
-        self.view = view
+    def __init__(self, view: GraphView, collapses: bool) -> None:
+        self.view, self.collapses = view, collapses
         self.numbers = itertools.count()
         self.source: dict[Value, str] = {}
         """The box from which each value's edges start."""
@@ -109,10 +108,38 @@ class _Drawing:
         return f"n{next(self.numbers)}"
 
     def _graph(self, graph: Graph) -> Iterator[str]:
-        for node in shown_nodes(graph):
-            if node.regions:
+        nodes = [node for node in shown_nodes(graph) if not (node.outputs and node.outputs[0] in self.literals)]
+        return self._nodes(collapse(nodes, self._kind) if self.collapses else nodes, graph.readers())
+
+    def _kind(self, node: Node) -> tuple[object, ...]:
+        """Sizes, weights and strides may differ between like ops, but not what they compute or where."""
+        attrs = self.view.attributes(node)
+        is_grouped = attrs.get("groups", "1") != "1"
+        return node.op, self._fill(node), is_grouped, *(attrs.get(name, "") for name in _DEFINING_ATTRS)
+
+    def _repeat(self, repeat: Repeat, readers: dict[Value, list[Node]]) -> Iterator[str]:
+        """The first block, and one box for the others."""
+        box, hidden = self._new_box(), set(repeat.rest)
+        yield f'subgraph cluster_{box} {{ label=""; style="rounded,dashed"; color="{_REPEAT_LINE}";'
+        yield from self._nodes(repeat.first, readers)
+        for value in (value for node in repeat.rest for value in node.operands):
+            self._connect(value, box)
+        made = [value for node in repeat.rest for value in node.outputs]
+        leaving = [v for v in made if v in self.view.results or not hidden.issuperset(readers.get(v, ()))]
+        title = "1 more such block" if repeat.blocks == 2 else f"{repeat.blocks - 1} more such blocks"
+        counts = [f"{count} {op}" for op, count in Counter(node.op for node in repeat.rest).most_common()]
+        yield self._box(box, title, [f"{len(hidden)} ops"], leaving, _REPEAT, counts)
+        yield "}"
+        self.source |= dict.fromkeys(made, box)
+        self.ends |= dict.fromkeys(repeat.rest, (box, box))
+
+    def _nodes(self, nodes: Sequence[Node | Repeat], readers: dict[Value, list[Node]]) -> Iterator[str]:
+        for node in nodes:
+            if isinstance(node, Repeat):
+                yield from self._repeat(node, readers)
+            elif node.regions:
                 yield from self._cluster(node)
-            elif not (node.outputs and node.outputs[0] in self.literals):
+            else:
                 box = self._new_box()
                 self.ends[node] = box, box
                 yield self._op_box(box, node, self._shown_results(node), self._fill(node))
@@ -189,6 +216,8 @@ class _Drawing:
     ) -> str:
         view, attrs = self.view, self.view.attributes(node)
         notes = [f"{name} {attrs[name]}" for name in _SHOWN_ATTRS if attrs.get(name, "1") not in _USUAL]
+        if steps := fused_steps(node):
+            inputs = [None if at in steps.implied else value for at, value in enumerate(node.inputs)]
         notes += self._folded(node.input_slots, node.inputs if inputs is None else inputs)
         tooltip = [node.op, *([f"from {node.origin}"] if node.origin.op else [])]
         tooltip += [f"{name} = {text}" for name, text in attrs.items()]

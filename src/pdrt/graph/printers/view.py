@@ -12,6 +12,7 @@ import numpy as np
 from pdrt.errors import StateError
 from pdrt.graph.dims import Dim, Shape, Size
 from pdrt.graph.ir import Graph, Node, Value
+from pdrt.graph.printers.activations import fused_steps
 
 HOST = "cpu"
 _LONGEST_FORMULA = 14
@@ -74,14 +75,15 @@ class GraphView:
         return f"array of {tensor}" if value.kind == "array" else tensor
 
     def attributes(self, node: Node) -> dict[str, str]:
-        return {name: self.brief(value) for name, value in node.attrs.items() if name != "epilogue" or value}
+        shown = {name: value for name, value in node.attrs.items() if name != "epilogue" or value}
+        if steps := fused_steps(node):
+            shown |= {name: steps.names for name in ("expression", "epilogue") if name in shown}
+        return {name: self.brief(value) for name, value in shown.items()}
 
     def brief(self, item: Any) -> str:
         """An attribute or a small constant, short enough for one line."""
         if isinstance(item, np.ndarray | np.generic):
             return self.brief(item.tolist()) if item.size <= _LONGEST_LIST else f"{item.dtype}{list(item.shape)}"
-        if isinstance(getattr(item, "op", None), str):  # A step of a fused expression.
-            return item.op
         if isinstance(item, list | tuple):
             more = [f"... {len(item)} in all"] * (len(item) > _LONGEST_LIST)
             return f"[{', '.join([*map(self.brief, item[:_LONGEST_LIST]), *more])}]"
