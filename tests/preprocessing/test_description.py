@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pdrt.errors import ConfigError
-from pdrt.preprocessing import Description
+from pdrt.preprocessing import Description, find_description
 
 WHITE = np.full((100, 250, 3), 255, np.uint8)
 
@@ -135,3 +135,27 @@ def test_numbers_that_yaml_reads_as_text_still_count(tmp_path):
     (tmp_path / "inference.yml").write_text("{draw_threshold: 3e-1, PostProcess: {Topk: {topk: '3'}}}")
     description = Description(tmp_path / "inference.yml")
     assert (description.box_threshold(), description.top_count()) == (0.3, 3)
+
+
+@pytest.mark.parametrize(
+    ("model_name", "transforms", "size"),
+    [
+        (None, "", (100, 250)),
+        (None, "{type: Resize, target_size: [64, 32]}", (32, 64)),
+        (None, "{type: Resize, target_size: [200, 200], keep_ratio: true, size_divisor: 32}", (96, 224)),
+        (None, "{type: ResizeByLong, long_size: 500}", (200, 500)),
+        (None, "{type: ResizeByShort, short_size: 50}", (50, 125)),
+        (None, "{type: ResizeByShort, short_size: 50, max_size: 101}", (40, 100)),
+        (None, "{type: LimitLong, max_long: 300}", (100, 250)),
+        (None, "{type: LimitLong, max_long: 125}", (50, 125)),
+        (None, "{type: LimitLong, min_long: 500}", (200, 500)),
+        (None, "{type: Padding, target_size: [300, 120]}", (120, 300)),
+        ("PP-LiteSeg-T", "{type: Resize, target_size: [200, 200]}", (96, 224)),
+        ("PP-LiteSeg-T", "{type: Resize}", (100, 250)),
+        ("STFPM", "{type: Resize, target_size: [200, 200]}", (200, 200)),
+    ],
+)
+def test_a_segmenters_sizes_are_followed(tmp_path, model_name, transforms, size):
+    named = f"Global: {{model_name: {model_name}}}\n" if model_name else ""
+    (tmp_path / "deploy.yaml").write_text(f"{named}Deploy: {{transforms: [{transforms}]}}")
+    assert find_description(tmp_path / "model.pdmodel").recipe().prepare(WHITE).batch.shape == (1, 3, *size)

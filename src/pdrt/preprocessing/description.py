@@ -10,10 +10,10 @@ from typing import Any
 import yaml
 
 from pdrt.errors import ConfigError
-from pdrt.preprocessing.recipe import Recipe
-from pdrt.preprocessing.transforms import TRANSFORMS, number, paddlex_transforms
+from pdrt.preprocessing.recipe import Normalize, Recipe
+from pdrt.preprocessing.transforms import TRANSFORMS, number, paddlex_transforms, segmenter_transforms
 
-FILE_NAMES = ("inference.yml", "inference.yaml", "infer_cfg.yml")
+FILE_NAMES = ("inference.yml", "inference.yaml", "infer_cfg.yml", "deploy.yaml")
 MAX_BYTES = 4 << 20
 MAX_TRANSFORMS = 64
 
@@ -43,8 +43,15 @@ class Description:
         with self._reading("its list of transforms"):
             transforms = self._transforms()
         model_name = self._at("Global", "model_name")  # PaddleX loads only files that have one.
-        known = paddlex_transforms(model_name) if isinstance(model_name, str) else TRANSFORMS
-        recipe = Recipe()  # The toolkits read RGB unless a DecodeImage says otherwise.
+        model_name = model_name if isinstance(model_name, str) else None
+        if model_name == "UVDoc":  # Its steps are in PaddleX's code, and not in the file.
+            return Recipe("bgr", [Normalize([0], [1])], channels_first=True)
+        is_segmenter = self._at("Deploy", "transforms") is not None
+        if is_segmenter:
+            known = segmenter_transforms(model_name)
+        else:
+            known = TRANSFORMS if model_name is None else paddlex_transforms(model_name)
+        recipe = Recipe(channels_first=is_segmenter)  # The toolkits read RGB unless a DecodeImage says otherwise.
         for name, keys in transforms:
             if name == "KeepKeys" or name.endswith("Encode"):  # These are for training labels.
                 continue
@@ -54,7 +61,7 @@ class Description:
                 if not all(_is_flat(value if isinstance(value, list) else [value]) for value in keys.values()):
                     raise ValueError("a value is nested")
                 known[name](recipe, **keys)
-        return recipe if transforms else None
+        return recipe if transforms or is_segmenter else None
 
     def class_labels(self) -> list[str]:
         """Of a classifier, by index."""
@@ -77,13 +84,13 @@ class Description:
         return self._strings("PostProcess", "character_dict") if is_ctc else []
 
     def _transforms(self) -> list[tuple[str, dict[str, Any]]]:
-        for_detector = self._at("Preprocess") or []
+        with_types = self._at("Preprocess") or self._at("Deploy", "transforms") or []
         listed = self._at("PreProcess", "transform_ops") or []
-        if len(for_detector) + len(listed) > MAX_TRANSFORMS:
+        if len(with_types) + len(listed) > MAX_TRANSFORMS:
             raise ValueError(f"it has more than {MAX_TRANSFORMS}")
-        if not _is_flat([each["type"] for each in for_detector]):
+        if not _is_flat([each["type"] for each in with_types]):
             raise ValueError("a type is not a name")
-        typed = [(each["type"], {key: each[key] for key in each if key != "type"}) for each in for_detector]
+        typed = [(each["type"], {key: each[key] for key in each if key != "type"}) for each in with_types]
         return [(str(name), keys or {}) for name, keys in typed or [item for each in listed for item in each.items()]]
 
     def _at(self, *keys: str) -> Any:

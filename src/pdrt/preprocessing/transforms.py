@@ -1,4 +1,4 @@
-"""What each transform of PaddleOCR, PaddleClas, PaddleX and PaddleDetection adds to a Recipe.
+"""What each transform of PaddleOCR, PaddleClas, PaddleX, PaddleDetection and PaddleSeg adds to a Recipe.
 
 Each function takes the recipe and the transform's own keys. A key that it does not know is an error, since ignoring
 one could change the input silently. The exceptions are the keys that PaddleX itself ignores.
@@ -6,6 +6,7 @@ one could change the input silently. The exceptions are the keys that PaddleX it
 
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -38,7 +39,7 @@ def _numbers(values: Any) -> list[float]:
 
 
 def _pair(size: Any) -> tuple[int, int]:
-    first, second = size if isinstance(size, list) else (size, size)
+    first, second = size if isinstance(size, list | tuple) else (size, size)
     return _positive(first), _positive(second)
 
 
@@ -209,6 +210,53 @@ TRANSFORMS: Transforms = {
 """As the toolkits that train the models read them."""
 
 
+def _resize_into(
+    recipe: Recipe, target_size: Any = 512, keep_ratio: bool = False, size_divisor: Any = None, interp: Any = "linear"
+) -> None:
+    """`target_size` is a width and a height."""
+    target, keeps_ratio, multiple = _pair(target_size)[::-1], _flag(keep_ratio), _positive(size_divisor or 1)
+
+    def size(height: int, width: int) -> tuple[int, int]:
+        factor = min(min(target) / min(height, width), max(target) / max(height, width))
+        height, width = scaled(height, width, factor) if keeps_ratio else target
+        return _round_up(height, multiple), _round_up(width, multiple)
+
+    recipe.steps.append(Resize(size, _interpolation(interp)))
+
+
+def _limit_long_side(recipe: Recipe, max_long: Any = None, min_long: Any = None) -> None:
+    least, most = _positive(min_long or 1), _positive(max_long or sys.maxsize)
+    recipe.steps.append(Resize(lambda h, w: scaled(h, w, min(max(h, w, least), most) / max(h, w))))
+
+
+def _resize_short_side(recipe: Recipe, short_size: Any, max_size: Any = sys.maxsize) -> None:
+    short, longest = _positive(short_size), _positive(max_size)
+    recipe.steps.append(Resize(lambda h, w: scaled(h, w, min(short, longest * min(h, w) // max(h, w)) / min(h, w))))
+
+
+def _pad_for_segmenter(
+    recipe: Recipe, target_size: Any, im_padding_value: Any = 127.5, label_padding_value: Any = 255
+) -> None:
+    _pad(recipe, _pair(target_size)[::-1], im_padding_value)
+
+
+def _paddlex_resize_for_segmenter(recipe: Recipe, target_size: Any = -1, **keys: Any) -> None:
+    if target_size != -1:
+        _resize_into(recipe, target_size, **{"keep_ratio": True, "size_divisor": 32} | keys)
+
+
+def segmenter_transforms(model_name: str | None) -> Transforms:
+    """PaddleSeg's. PaddleX resizes with other defaults, except for its anomaly detector."""
+    return {
+        "Normalize": lambda recipe, mean=0.5, std=0.5: _normalize(recipe, mean, std),
+        "Resize": _resize_into if model_name in (None, "STFPM") else _paddlex_resize_for_segmenter,
+        "ResizeByLong": lambda recipe, long_size: _limit_long_side(recipe, _positive(long_size), long_size),
+        "ResizeByShort": _resize_short_side,
+        "LimitLong": _limit_long_side,
+        "Padding": _pad_for_segmenter,
+    }
+
+
 def paddlex_transforms(model_name: str) -> Transforms:
     """PaddleX reads some of the same transforms differently, and a few by the model's name."""
     transforms: Transforms = {
@@ -229,12 +277,7 @@ def paddlex_transforms(model_name: str) -> Transforms:
 
 
 def _paddlex_resize_for_detector(recipe: Recipe, target_size: Any, keep_ratio: bool = False, interp: Any = 2) -> None:
-    target = _pair(target_size)
-
-    def fitted(height: int, width: int) -> tuple[int, int]:
-        return scaled(height, width, min(min(target) / min(height, width), max(target) / max(height, width)))
-
-    recipe.steps.append(Resize(fitted if _flag(keep_ratio) else lambda h, w: target, _interpolation(interp)))
+    _resize_into(recipe, _pair(target_size)[::-1], keep_ratio, interp=interp)
 
 
 def _paddlex_resize_page(for_seals: bool, recipe: Recipe, resize_long: Any = None, **keys: Any) -> None:
