@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from model_files import Legacy, Pir, dense_legacy, ops_of
@@ -216,6 +218,21 @@ def test_the_command_takes_a_folder_of_arrays_and_pictures_of_any_size(tmp_path,
     picture = ["--size", "keep", "--channels", "rgb", "--mean", "0.5", "--std", "0.25"]
     assert command(tmp_path, convolutions(), data, *picture) == 0
     assert "on 1 of the 4 samples" in capsys.readouterr().out
+
+
+def test_the_command_skips_what_is_no_sample_but_not_a_damaged_one(tmp_path, capsys):
+    (data := tmp_path / "data").mkdir()
+    with open(data / "unnamed", "wb") as file:
+        np.save(file, rows(8))
+    (data / "labels.txt").write_text("a.png 1")
+    shutil.make_archive(data / "notes", "zip", data, "labels.txt")
+    (data / "old").mkdir()
+    assert command(tmp_path, fc(), data) == 0
+    printed = capsys.readouterr().out
+    assert "no picture or array: labels.txt, notes.zip, old\n" in printed and "of the 8 samples" in printed
+    (data / "cut.npy").write_bytes((data / "unnamed").read_bytes()[:200])
+    assert command(tmp_path, fc(), data) == 1
+    assert "cut.npy cannot be read" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import itertools
 import os
@@ -23,6 +24,7 @@ from pdrt.preprocessing.recipe import Geometry, Normalize, Resize, Step
 from pdrt.preprocessing.transforms import number
 
 _ARRAY_MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
+_INPUT_SUFFIXES = (".npy", ".npz", ".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _PICTURE_OPTIONS = ("size", "channels", "mean", "std")
 _Page = tuple[np.ndarray, dict[str, np.ndarray]]
 """A batch of one, and those of its Geometry that the model takes."""
@@ -177,6 +179,18 @@ def _overridden(steps: list[Step], args: argparse.Namespace) -> list[Step]:
         return steps
     resize: list[Step] = [Resize(lambda height, width: args.size)] if args.size else []
     return resize + [step for step in steps if isinstance(step, Normalize)]
+
+
+def is_input_file(path: Path) -> bool:
+    """Whether it is named as arrays or a picture, or holds one. A damaged sample must be reported, not passed over."""
+    if path.suffix.lower() in _INPUT_SUFFIXES:
+        return True
+    with contextlib.suppress(InputError):
+        arrays = _read_arrays(path)
+        if isinstance(arrays, dict):  # NumPy gives the bytes of any other archive's members.
+            return any(each.dtype.kind != "S" for each in arrays.values())
+        return arrays is not None or count_pages(path) > 0
+    return False
 
 
 def _read_arrays(path: Path) -> np.ndarray | dict[str, np.ndarray] | None:

@@ -11,7 +11,7 @@ from timeit import timeit
 
 from tqdm import tqdm
 
-from pdrt.cli._inputs import InputReader, add_picture_arguments
+from pdrt.cli._inputs import InputReader, add_picture_arguments, is_input_file
 from pdrt.cli._models import add_model_argument
 from pdrt.cli._text import columns, printable
 from pdrt.errors import ConfigError, InputError
@@ -21,6 +21,7 @@ from pdrt.quantizer.samples import hold_out, open_program
 
 _HELD_OUT_EVERY = 4
 _TIMED_RUNS = 9
+_NAMES_SHOWN = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read_samples(program: Program, args: argparse.Namespace) -> list[Feed]:
-    files = sorted(path for path in args.data.glob("[!.]*") if path.is_file()) if args.data.is_dir() else [args.data]
+    files = _samples_in(args.data) if args.data.is_dir() else [args.data]
     reader = InputReader(program.signature.inputs, program.files[0], args)
     feeds = (feed for file in files for feed in reader.read_runs([file]))
     samples = [sample for feed in feeds for sample in split_batch(program, feed)]
@@ -66,6 +67,14 @@ def _read_samples(program: Program, args: argparse.Namespace) -> list[Feed]:
             f"{args.data} holds {len(samples)} samples. Give one to calibrate on and one to check, at least."
         )
     return samples
+
+
+def _samples_in(folder: Path) -> list[Path]:
+    is_sample = {path: path.is_file() and is_input_file(path) for path in sorted(folder.glob("[!.]*"))}
+    if others := [path.name for path in is_sample if not is_sample[path]]:
+        more = f" and {len(others) - _NAMES_SHOWN} more" if len(others) > _NAMES_SHOWN else ""
+        print(printable(f"Skipped what is no picture or array: {', '.join(others[:_NAMES_SHOWN])}{more}"))
+    return [path for path in is_sample if is_sample[path]]
 
 
 def _layer_lines(result: Quantization) -> list[str]:
