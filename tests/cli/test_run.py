@@ -1,5 +1,7 @@
 import io
+import os
 import shlex
+import subprocess
 import sys
 
 import numpy as np
@@ -173,3 +175,25 @@ def test_text_that_the_output_cannot_encode_is_escaped(echo, monkeypatch, words)
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252", write_through=True))
     assert main(words.split()) == 0
     assert rb"\u4e03" in written.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("description", "pixel"),
+    [
+        ({"Global": {"model_name": "UVDoc"}}, [0.2, 0, 1]),
+        ({"Deploy": {"transforms": [{"type": "Normalize"}]}}, [1, -1, -0.6]),
+    ],
+)
+def test_the_files_of_unwarpers_and_segmenters_are_read(echo, description, pixel):
+    echo(description, x=[-1, 3, -1, -1])
+    np.testing.assert_allclose(outputs("echo p.png")["x"][0, :, 1, 3], pixel, atol=1e-6)
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_ends_the_command_quietly(unbuffered):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        command, variables = [sys.executable, "-m", "pdrt", "run", "dense", "x.npy"], {"PYTHONUNBUFFERED": unbuffered}
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=os.environ | variables)
+    assert (done.returncode, done.stderr) == (141, b"")

@@ -6,6 +6,7 @@ A module's docstring is its help, and its first line the summary. Modules that s
 import argparse
 import importlib
 import io
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -19,7 +20,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else list(argv)
     args = _parser(argv).parse_args(argv)
     try:
-        return args.run_command(args)
+        status = args.run_command(args)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # The reader has gone, as `head` does. Python would flush again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except pdrt.Error as error:
         print(f"pdrt {args.command_name}: {error}", file=sys.stderr)
         return 1
