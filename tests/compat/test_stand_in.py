@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from model_files import dense_legacy
 
+import pdrt
 from pdrt.cli import main
 
 WORKER = """
@@ -29,7 +31,9 @@ def python(tmp_path):
     """Runs Python in a scratch folder, where a package stands for an installed Paddle."""
     (tmp_path / "site" / "paddle").mkdir(parents=True)
     (tmp_path / "site" / "paddle" / "__init__.py").write_text("real = True")
-    variables = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    variables = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(Path(pdrt.__file__).parents[1])])
+    }
 
     def run(*words, status=0):
         command = [sys.executable, *map(textwrap.dedent, words)]
@@ -59,20 +63,111 @@ def test_a_program_written_for_paddle_runs(python, tmp_path):
     assert python("-c", program) == ["paddle False", "True False [[0.0, 23.0]]", "True"]
 
 
-def test_a_training_name_raises_an_error_that_says_so(python):
-    program = """
+INSTALLED = """
         import pdrt.compat
         pdrt.compat.install()
         import paddle
-        assert not hasattr(paddle, "jit")
-        for code in "paddle.nn.Layer", "import paddle.optimizer", "from paddle import jit", "paddle.io.DataLoader([])":
+"""
+
+
+def test_names_that_never_run_may_be_imported_subclassed_and_decorated_with(python):
+    program = """
+        import abc, copy, typing
+        import paddle.nn.functional as F
+        from paddle import nn, ParamAttr
+        from paddle.optimizer.lr import LRScheduler
+
+        zeros = nn.initializer.Constant(0.0)
+        paddle.fluid.Executor(paddle.fluid.CPUPlace())
+
+        class Schedule(LRScheduler, abc.ABC): ...
+
+        class Net(nn.Layer, metaclass=type("Meta", (type(nn.Layer),), {})):
+            @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([1])])
+            @paddle.jit.not_to_static
+            def forward(self, x: typing.Optional[nn.Conv2D], y: nn.ReLU | None = nn.ReLU()): ...
+
+        @paddle.no_grad()
+        def answer():
+            with paddle.no_grad():
+                return 42
+
+        print(answer(), issubclass(Schedule, LRScheduler), isinstance(1, nn.ReLU), copy.deepcopy(F.relu) is F.relu)
+    """
+    assert python("-c", INSTALLED + program) == ["42 True False True"]
+
+
+def test_computing_with_a_placeholder_raises_and_names_it(python):
+    uses = {
+        "paddle.matmul(1, 2)": "paddle.matmul",
+        "paddle.rand([2])\ndef later(): ...": "paddle.rand",
+        "paddle.nn.Layer()": "paddle.nn.Layer",
+        "class Net(paddle.nn.Layer): ...\nNet()(1)": "Net, a paddle.nn.Layer,",
+        "class Step(paddle.optimizer.SGD): ...\nStep()": "paddle.optimizer.SGD",
+        "@paddle.jit.to_static\ndef f(): ...\nf()": "The result of paddle.jit.to_static",
+        "paddle.fluid.Executor(None).run()": "The result of paddle.fluid.Executor.run",
+        "paddle.inference.Confg": "paddle.inference.Confg",
+        "import paddle.inference.wrapper.x": "paddle.inference.wrapper",
+        "list(paddle.io.DataLoader([1], shuffle=True))": "Shuffling in paddle.io",
+    }
+    for use in "if X: pass", "X == 3", "'a' != X", "X < 1", "2 * X", "list(X)", "float(X)", "X[0]", "with X: pass":
+        uses[use.replace("X", "paddle.pi")] = "paddle.pi"
+    uses |= {"f'{paddle.pi}'": "paddle.pi", "import numpy; numpy.ones(1) + paddle.pi": "paddle.pi"}
+    program = f"""
+        for code in {list(uses)!a}:
             try:
                 exec(code)
             except pdrt.Error as error:
-                print(str(error).split()[0], "Training" in str(error))
+                print(str(error).partition(" is not available")[0])
     """
-    names = ["paddle.nn.Layer", "paddle.optimizer", "paddle.jit", "paddle.io.DataLoader"]
-    assert python("-c", program) == [f"{name} True" for name in names]
+    assert python("-c", INSTALLED + program) == list(uses.values())
+
+
+def test_a_feature_test_finds_no_placeholder_even_after_its_use(python):
+    program = """
+        import contextlib, importlib.util
+        import paddle.incubate.nn
+        from paddle import einsum, nn
+        print(hasattr(paddle, "einsum"), hasattr(paddle, "incubate"), hasattr(nn, "ReLU"), getattr(nn, "Layer", None))
+        for attempt in "from paddle import einsum", "from paddle.incubate import nn", "import paddle.sparse", "nn.ReLU":
+            exec(f"try: {attempt}\\nexcept (ImportError, AttributeError): print('absent')")
+        with contextlib.suppress(ImportError):
+            print(importlib.util.find_spec("paddle.audio"))
+        try:
+            from paddle.new import name
+        except ImportError:
+            from paddle.old import name
+        print(repr(name))
+    """
+    absent = ["False False False None", *["absent"] * 4]
+    assert python("-c", INSTALLED + program) == [*absent, "<placeholder for paddle.old.name>"]
+
+
+@pytest.mark.parametrize("start", [["-c", INSTALLED], ["-m", "pdrt", "exec", "python", "-c", ""]])
+def test_an_installation_check_passes(python, start):
+    program = """
+        import importlib.metadata
+        version = importlib.metadata.version("paddlepaddle")
+        import paddle
+        print(version == paddle.__version__)
+        paddle.utils.run_check()
+    """
+    is_same, verdict = python(*start[:-1], start[-1] + program)
+    assert is_same == "True" and "works on the CPU" in verdict
+
+
+def test_batches_reach_a_loaded_model(python, tmp_path):
+    dense_legacy().save(tmp_path)
+    program = """
+        import numpy as np
+        model = paddle.jit.load("inference")
+        samples = [(np.float32([1, 2, 3]), {"name": name, "size": 3}) for name in "abc"]
+        for x, about in paddle.io.DataLoader(samples, batch_size=2, num_workers=0):
+            print(model(x).tolist(), about["name"], about["size"].tolist())
+        print("relu" in [op.type for op in model.program().blocks[0].ops])
+    """
+    batches = ["[[0.0, 23.0], [0.0, 23.0]] ['a', 'b'] [3, 3]", "[[0.0, 23.0]] ['c'] [3]"]
+    assert python("-c", INSTALLED + program) == [*batches, "True"]
 
 
 def test_an_installed_paddle_is_left_alone_unless_install_comes_first(python):

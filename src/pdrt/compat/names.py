@@ -1,25 +1,23 @@
-"""Everything that the stand-in has, by module."""
+"""Everything in the stand-in that works, by module. Any other name is a placeholder."""
 
+import contextlib
 import importlib
-from types import ModuleType
-from typing import Any, NoReturn
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 import pdrt
 from pdrt import inference
-from pdrt.compat import devices
-from pdrt.compat.importing import not_provided
-from pdrt.errors import UnsupportedError
+from pdrt.compat import devices, loading, running
 
 
-def _placeholders(module: str, *names: str) -> dict[str, type]:
-    """Classes that clients import and subclass in training code which they never run."""
+class _NoGrad(contextlib.ContextDecorator, contextlib.nullcontext[None]):
+    """Nothing here has a gradient."""
 
-    def refuse(self: object, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UnsupportedError(not_provided(f"{module}.{type(self).__name__}"))
 
-    return {name: type(name, (), {"__init__": refuse, "__module__": module}) for name in names}
+def _no_grad(function: Any = None) -> Any:
+    return function or _NoGrad()
 
 
 def _no_effect(*args: Any, **kwargs: Any) -> None:
@@ -43,6 +41,8 @@ def _try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
         raise ImportError(err_msg or f"{module_name} cannot be imported. Install it with pip.") from error
 
 
+_DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
+_ONE_PROCESS = {"rank": 0, "local_rank": 0, "world_size": 1, "nranks": 1, "device_id": 0, "dev_id": 0}
 _default_device = devices.DefaultDevice()
 _DEVICE = {
     "is_compiled_with_cuda": devices.is_compiled_with_cuda,
@@ -61,6 +61,9 @@ MODULES: dict[str, dict[str, Any]] = {
         "__git_commit__": f"pdrt-{pdrt.__version__}",
         "Tensor": inference.EagerTensor,
         "to_tensor": _to_tensor,
+        "no_grad": _no_grad,
+        "get_default_dtype": lambda: "float32",
+        **{name: np.dtype(name) for name in _DTYPES.split()},
         **dict.fromkeys(("enable_static", "disable_static", "set_flags", "disable_signal_handler"), _no_effect),
         **_DEVICE,
     },
@@ -69,18 +72,19 @@ MODULES: dict[str, dict[str, Any]] = {
     "paddle.base.core": _CORE,
     "paddle.fluid": {},
     "paddle.fluid.core": _CORE,
-    "paddle.device": _DEVICE,
+    "paddle.device": {**_DEVICE, "get_all_custom_device_type": list},
     "paddle.device.cuda": {"device_count": devices.device_count},
     # A Paddle that was built without a library gives the text "False" as that library's version.
     "paddle.version": {"full_version": inference.PADDLE_VERSION, "cuda": lambda: "False", "cudnn": lambda: "False"},
     "paddle.amp": {"is_float16_supported": _never, "is_bfloat16_supported": _never},
-    "paddle.utils": {"try_import": _try_import},
-    "paddle.distributed": {"get_rank": lambda: 0, "get_world_size": lambda: 1},
-    "paddle.nn": {},
-    "paddle.nn.functional": {},
-    "paddle.io": _placeholders(
-        "paddle.io", "Dataset", "DataLoader", "BatchSampler", "DistributedBatchSampler", "Sampler"
-    ),
-    "paddle.vision": {},
-    "paddle.vision.transforms": _placeholders("paddle.vision.transforms", "Compose", "ColorJitter"),
+    "paddle.utils": {"try_import": _try_import, "run_check": running.run_check},
+    "paddle.utils.cpp_extension": {},
+    "paddle.utils.cpp_extension.cpp_extension": {"CUDA_HOME": None},
+    "paddle.jit": {"load": running.LoadedModel},
+    "paddle.distributed": {
+        "get_rank": lambda: 0,
+        "get_world_size": lambda: 1,
+        "ParallelEnv": lambda: SimpleNamespace(**_ONE_PROCESS),
+    },
+    "paddle.io": {"Dataset": loading.Dataset, "BatchSampler": loading.BatchSampler, "DataLoader": loading.DataLoader},
 }
