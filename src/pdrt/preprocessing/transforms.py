@@ -242,7 +242,7 @@ def _pad_for_segmenter(
 
 def _paddlex_resize_for_segmenter(recipe: Recipe, target_size: Any = -1, **keys: Any) -> None:
     if target_size != -1:
-        _resize_into(recipe, target_size, **{"keep_ratio": True, "size_divisor": 32} | keys)
+        partial(_resize_into, keep_ratio=True, size_divisor=32)(recipe, target_size, **keys)
 
 
 def segmenter_transforms(model_name: str | None) -> Transforms:

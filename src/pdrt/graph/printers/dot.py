@@ -235,7 +235,7 @@ class _Drawing:
             elif value is None or value.constant is None:
                 continue
             elif value.constant.size <= (1 if value.dtype.kind == "f" else _SMALL_CONSTANT):
-                numbers.append(f"{slot} {view.brief(value.constant)}".lstrip())
+                numbers.append(f"{slot} {view.brief(value.constant.squeeze())}".lstrip())
             else:
                 weights.setdefault(view.type_of(value), []).append(slot)
         lines = [f"{_weights_title(names)} {described}" for described, names in weights.items()]
