@@ -80,6 +80,8 @@ MODULES: dict[str, dict[str, Any]] = {
     "paddle.utils": {"try_import": _try_import, "run_check": running.run_check},
     "paddle.utils.cpp_extension": {},
     "paddle.utils.cpp_extension.cpp_extension": {"CUDA_HOME": None},
+    # Every Paddle has these, so clients import them in the same `try` as paddle itself.
+    **{f"paddle.{name}": {} for name in ("nn", "nn.functional", "vision", "vision.transforms")},
     "paddle.jit": {"load": running.LoadedModel},
     "paddle.distributed": {
         "get_rank": lambda: 0,

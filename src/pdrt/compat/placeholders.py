@@ -28,6 +28,7 @@ _ONLY_DESCRIBE = (
 _INSISTED_ON = ("paddle.text", "paddle.text.ViterbiDecoder")
 """PaddleNLP imports this inside `try` only to reword the error."""
 _LAYER = "paddle.nn.Layer"
+_DATA = (numbers.Number, Collection, np.generic, np.dtype)
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow and xor lshift rshift"
 _OTHER_USES = "bool int float index round neg pos abs invert lt le gt ge len iter getitem setitem contains enter exit"
 
@@ -119,9 +120,8 @@ class Placeholder:
 
     def __eq__(self, other: object) -> bool:
         """Dictionaries and `typing` compare names with each other. To compare one with data is to compute."""
-        if isinstance(other, numbers.Number | Collection | np.generic | np.dtype):
-            if not isinstance(other, Placeholder):
-                self._refuse()
+        if isinstance(other, _DATA) and not isinstance(other, Placeholder):
+            self._refuse()
         return self is other
 
     __hash__ = object.__hash__
