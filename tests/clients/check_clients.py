@@ -1,8 +1,9 @@
-"""The OCR clients of PyPI, unmodified and with no Paddle, read a page that we rendered.
+"""The clients of PyPI, unmodified and with no Paddle, answer as they do on real Paddle.
 
 These install packages, so the file's name keeps it out of `make test`. Run `make test-clients`.
 """
 
+import json
 import runpy
 import subprocess
 import sys
@@ -23,7 +24,9 @@ def letters(lines):
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    return clients.write_models(tmp_path_factory.mktemp("models"))
+    folder = clients.write_models(tmp_path_factory.mktemp("models"))
+    clients.run("toolkits+paddle", "export.py", folder)
+    return folder
 
 
 @pytest.fixture
@@ -33,8 +36,45 @@ def page(tmp_path):
 
 @pytest.mark.parametrize("name", clients.NAMES)
 def test_the_client_reads_the_page(name, models, page):
-    assert letters(clients.read_page(name, models, page.path)["lines"]) == letters(page.lines)
+    ours, paddles = (clients.read_page(each, models, page.path)["lines"] for each in (name, f"{name}+paddle"))
+    assert ours == paddles and letters(ours) == letters(page.lines)
     assert not list((clients.CLIENTS / name).glob("lib/*/site-packages/paddle"))
+
+
+def leaves(answer, path=""):
+    """Each number and text, by where it is."""
+    if not isinstance(answer, dict | list):
+        return {path: answer}
+    items = answer.items() if isinstance(answer, dict) else enumerate(answer)
+    return {where: leaf for key, each in items for where, leaf in leaves(each, f"{path}/{key}").items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "present"),
+    [
+        ("paddleocr3", "structure", "/boxes/1/score"),
+        ("paddleocr3", "serve", "/rec_texts/7"),
+        ("toolkits", "paddleclas", "/0/0/scores/4"),
+        ("toolkits", "paddleseg", "/scores/0/3/29/45"),
+        ("toolkits", "taskflow", "/spans/2/probability"),
+        ("toolkits", "paddlespeech", "/script/0/0/75"),
+    ],
+)
+def test_the_toolkit_answers_as_on_paddle(name, path, present, models, page):
+    paddle = "paddle-3.2.2" if path == "paddleclas" else "paddle"  # It names a model in a way that 2.6 cannot read.
+    ours, paddles = (clients.answer(each, path, models, page.path) for each in (name, f"{name}+{paddle}"))
+    assert ours["is_stand_in"] and not paddles["is_stand_in"]
+    expected = {
+        where: pytest.approx(leaf, rel=1e-4, abs=2e-5) if isinstance(leaf, float) else leaf
+        for where, leaf in leaves(paddles["answer"]).items()
+    }
+    assert present in expected and leaves(ours["answer"]) == expected
+
+
+def test_lac_answers_as_on_paddle_1(models, page):
+    """Recorded from Paddle 1.8.5, which needs Python 3.7. lac cannot run on 2.6 or later."""
+    recorded = json.loads(Path(__file__).with_name("lac.json").read_bytes())
+    assert clients.answer("toolkits", "lac", models, page.path)["answer"] == recorded
 
 
 def test_the_example_reads_the_page_and_draws_it(models, page, tmp_path):

@@ -1,35 +1,47 @@
 #!/usr/bin/env bash
-# Gives each named OCR client a virtual environment under $CLIENTS, with this checkout of pdrt and no Paddle.
-#   rapidocr-paddle rapidocr paddleocr2 paddleocr3   the clients, as PyPI has them
-#   NAME+paddle                                      the same client with real Paddle and no pdrt, to compare with
+# Installs each thing named under $CLIENTS.
+#   rapidocr-paddle rapidocr paddleocr2 paddleocr3   an environment with that client, this checkout of pdrt and no Paddle
+#   toolkits                                         one with lac, PaddleClas, PaddleSeg, PaddleNLP and PaddleSpeech
+#   paddle-VERSION                                   real Paddle, as a folder for any of those environments' PYTHONPATH
 set -euo pipefail
 
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 clients=${CLIENTS:-$HOME/.cache/pdrt-clients}
+install=(-m pip install --quiet --prefer-binary --no-compile --no-warn-conflicts)
 
 for name; do
     home=$clients/$name
-    case ${name%+paddle} in
-        rapidocr-paddle) packages=(rapidocr-paddle==1.4.5) paddle=(paddlepaddle==2.6.2 setuptools) ;;
-        rapidocr) packages=("rapidocr==3.10.*") paddle=(paddlepaddle==3.3.1) ;;
-        paddleocr2) packages=(paddleocr==2.10.0) paddle=(paddlepaddle==2.6.2 setuptools) ;;
-        # On paddleocr 3's defaults, Paddle 3.3.1 fails inside oneDNN.
-        paddleocr3) packages=("paddleocr==3.7.*" paddlex==3.7.2) paddle=(paddlepaddle==3.2.2) ;;
+    bare=() # Installed without their requirements, which clash or are mostly for training.
+    case $name in
+        rapidocr-paddle) packages=(rapidocr-paddle==1.4.5) ;;
+        rapidocr) packages=("rapidocr==3.10.*") ;;
+        paddleocr2) packages=(paddleocr==2.10.0) ;;
+        paddleocr3) packages=("paddleocr==3.8.*" "paddlex[ocr,serving]==3.8.*") ;;
+        toolkits)
+            mapfile -t packages < <(grep -v '^#' "$checkout/tools/clients/toolkits.txt")
+            bare=(lac==2.1.2 paddleclas==2.6.0 paddleseg==2.8.0 paddlenlp==2.8.1 paddlespeech==1.5.0)
+            ;;
+        paddle-*)
+            packages=(astor decorator httpx networkx opt_einsum safetensors "setuptools<80")
+            bare=("paddlepaddle==${name#paddle-}")
+            ;;
         *)
-            echo "No client is called $name; see the top of $0." >&2
+            echo "Nothing is called $name; see the top of $0." >&2
             exit 2
             ;;
     esac
-    if [[ $name == *+paddle ]]; then
-        packages+=("${paddle[@]}")
-        wanted=${packages[*]}
+    wanted="${packages[*]} ${bare[*]}"
+    [[ $name == paddle-* ]] || wanted+=" $checkout $(cksum <"$checkout/pyproject.toml")"
+    [[ -e $home/ready && $(<"$home/ready") == "$wanted" ]] && continue
+    rm -rf "$home"
+    if [[ $name == paddle-* ]]; then
+        python3 "${install[@]}" --target "$home" "${packages[@]}"
+        python3 "${install[@]}" --target "$home" --upgrade --no-deps "${bare[@]}"
     else
-        packages+=(--editable "$checkout")
-        wanted="${packages[*]} $(cksum <"$checkout/pyproject.toml")"
-    fi
-    if [[ ! -e $home/ready || $(<"$home/ready") != "$wanted" ]]; then
         python3 -m venv "$home"
-        "$home/bin/python" -m pip install --quiet --prefer-binary "${packages[@]}"
-        echo "$wanted" >"$home/ready"
+        "$home/bin/python" "${install[@]}" --editable "$checkout"
+        "$home/bin/python" "${install[@]}" "${packages[@]}"
+        ((${#bare[@]} == 0)) || "$home/bin/python" "${install[@]}" --no-deps --no-build-isolation "${bare[@]}"
     fi
+    echo "$wanted" >"$home/ready"
 done

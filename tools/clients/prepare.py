@@ -1,4 +1,4 @@
-"""Environments, model folders and rendered pages for the OCR clients."""
+"""Environments, model folders and rendered pages for the clients."""
 
 import json
 import os
@@ -13,6 +13,11 @@ from PIL import Image, ImageDraw, ImageFont
 HERE = Path(__file__).parent
 CLIENTS = Path(os.environ.get("CLIENTS", Path.home() / ".cache" / "pdrt-clients"))
 NAMES = ("rapidocr-paddle", "rapidocr", "paddleocr2", "paddleocr3")
+PADDLES = {
+    **dict.fromkeys(("rapidocr-paddle", "paddleocr2", "toolkits"), "2.6.2"),
+    "rapidocr": "3.3.1",
+    "paddleocr3": "3.2.2",  # On this client's defaults, 3.3.1 fails inside oneDNN.
+}
 WORDS = (
     "about after again bridge carry change country during early every field follow garden great happy house large "
     "letter market money mother never number often paper people place quick river round school second should small "
@@ -25,19 +30,36 @@ _IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "order
 
 
 def install(name):
-    """The virtual environment of a client, made if need be."""
+    """The folder of a client or of real Paddle, made if need be."""
     subprocess.run([HERE / "install.sh", name], check=True)
     return CLIENTS / name
 
 
-def read_page(name, models, page, repeats=0):
-    """What read.py reports, on pdrt's stand-in or, if `name` ends in "+paddle", on real Paddle."""
-    programs, result = install(name) / "bin", page.with_suffix(".json")
-    runner = [programs / "python"] if name.endswith("+paddle") else [programs / "pdrt", "exec"]
-    command = [*runner, HERE / "read.py", name.removesuffix("+paddle"), models, page, result, f"--repeats={repeats}"]
-    done = subprocess.run(command, capture_output=True, text=True)
+def run(name, script, *arguments):
+    """In a client's environment: on pdrt's stand-in or, for NAME+paddle or NAME+paddle-VERSION, on real Paddle."""
+    client, _, version = name.partition("+paddle")
+    programs = install(client) / "bin"
+    runner, variables = [programs / "pdrt", "exec"], {}
+    if name != client:
+        paddle = install(f"paddle-{version.removeprefix('-') or PADDLES[client]}")
+        runner, variables = [programs / "python"], {"PYTHONPATH": str(paddle)}
+    command = [*runner, HERE / script, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, timeout=300)
     if done.returncode:
         raise RuntimeError(f"{name} failed with status {done.returncode}:\n{done.stderr}")
+
+
+def read_page(name, models, page, repeats=0):
+    """What read.py reports."""
+    result = page.with_suffix(".json")
+    run(name, "read.py", name.removesuffix("+paddle"), models, page, result, f"--repeats={repeats}")
+    return json.loads(result.read_text())
+
+
+def answer(name, path, models, page):
+    """What answer.py reports."""
+    result = page.with_suffix(".json")
+    run(name, "answer.py", path, models, page, result)
     return json.loads(result.read_text())
 
 

@@ -5,14 +5,12 @@ It runs in the client's environment, with whichever `paddle` that has.
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-# The clients' own switches for the checks that they would make online.
-OFFLINE = {"PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK": "True", "NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_OFFLINE": "1"}
+from offline import go_offline
 
 
 def open_rapidocr_paddle(models):
@@ -62,12 +60,6 @@ def open_paddleocr3(models):
     return lambda page: ocr.predict(page)[0]["rec_texts"]
 
 
-def forbid_network(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
-        print(f"The client tried to use the network: {event} {arguments}", file=sys.stderr, flush=True)
-        os._exit(3)  # An exception would be caught, and the attempt hidden.
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("client")
@@ -75,9 +67,8 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("--repeats", type=int, default=0, help="timed readings after the first")
     args = parser.parse_args()
-    sys.addaudithook(forbid_network)
     with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(OFFLINE, PADDLE_PDX_CACHE_HOME=cache)
+        go_offline(cache)
         read = globals()[f"open_{args.client.replace('-', '_')}"](args.models)
         lines, seconds = read(str(args.page)), []
         for _ in range(args.repeats):
