@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -75,6 +76,14 @@ def test_lac_answers_as_on_paddle_1(models, page):
     """Recorded from Paddle 1.8.5, which needs Python 3.7. lac cannot run on 2.6 or later."""
     recorded = json.loads(Path(__file__).with_name("lac.json").read_bytes())
     assert clients.answer("toolkits", "lac", models, page.path)["answer"] == recorded
+
+
+def test_pdrt_run_prepares_a_picture_as_paddleseg_does(models, page, tmp_path):
+    command = [sys.executable, "-m", "pdrt", "run", models / "segmenter", page.path, "--output", tmp_path / "out.npz"]
+    subprocess.run(command, check=True)
+    expected = clients.answer("toolkits+paddle", "paddleseg", models, page.path)["answer"]["scores"]
+    with np.load(tmp_path / "out.npz") as saved:  # PaddleSeg does not round the resized pixels.
+        np.testing.assert_allclose(saved[saved.files[0]], expected, atol=0.02)
 
 
 def test_the_example_reads_the_page_and_draws_it(models, page, tmp_path):

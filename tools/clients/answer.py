@@ -29,7 +29,7 @@ def lac(models, page):
 
 
 def paddleclas(models, page):
-    os.environ["FLAGS_enable_pir_api"] = "0"  # Paddle 3 would look only for a .json program.
+    os.environ.update(FLAGS_enable_pir_api="0")  # Paddle 3 would look only for a .json program.
     from paddleclas import PaddleClas
 
     return list(PaddleClas(inference_model_dir=str(models / "classifier"), use_gpu=False).predict(str(page)))
