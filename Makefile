@@ -10,7 +10,7 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -q -n auto $(PYTEST_ARGS)
 
-# Installs each OCR client of PyPI into an environment of its own, under ~/.cache/pdrt-clients (about 3 GB in all).
+# Installs the clients of PyPI, and real Paddle to compare with, under ~/.cache/pdrt-clients (about 6 GB).
 test-clients: .venv/installed-test
 	$(BIN)/pytest -q tests/clients/check_clients.py
 

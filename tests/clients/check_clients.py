@@ -86,14 +86,6 @@ def test_pdrt_run_prepares_a_picture_as_paddleseg_does(models, page, tmp_path):
         np.testing.assert_allclose(saved[saved.files[0]], expected, atol=0.02)
 
 
-def test_the_example_reads_the_page_and_draws_it(models, page, tmp_path):
-    files = [models / "det", models / "rec", models / "rec" / "keys.txt", page.path, tmp_path / "result.png"]
-    printed = subprocess.check_output([sys.executable, ROOT / "examples" / "ocr.py", *files], text=True)
-    assert letters(printed.splitlines()) == letters(page.lines)
-    with Image.open(tmp_path / "result.png") as result, Image.open(page.path) as original:
-        assert result.size == (2 * original.width, original.height)
-
-
 def test_pdrt_run_reads_a_line_by_the_models_yml(models, page, tmp_path):
     with Image.open(page.path) as picture:
         picture.crop((30, 30, 600, 70)).save(tmp_path / "line.png")

@@ -64,7 +64,7 @@ class Program:
 
     @property
     def is_quantized(self) -> bool:
-        return any(node.op.removeprefix("pd_op.").removesuffix("_") in QUANTIZATION for node in self.graph.walk())
+        return any(node.paddle_op.removesuffix("_") in QUANTIZATION for node in self.graph.walk())
 
     def copy(self) -> "Program":
         """A program whose graph can be changed without changing this one's. The weights' arrays are shared."""

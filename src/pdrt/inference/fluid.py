@@ -36,13 +36,13 @@ class NativeConfig:
     device: int = 0
     fraction_of_gpu_memory: float = -1.0
     specify_input_name: bool = False
-    _threads: int = 1
+    _threads: int | None = None
 
     def set_cpu_math_library_num_threads(self, threads: int, /) -> None:
         self._threads = threads
 
     def cpu_math_library_num_threads(self) -> int:
-        return self._threads
+        return 1 if self._threads is None else self._threads
 
     @classmethod
     def of(cls, config: Config) -> NativeConfig:
@@ -54,14 +54,15 @@ class NativeConfig:
             device=config.gpu_device_id(),
             fraction_of_gpu_memory=config.fraction_of_gpu_memory_for_pool(),
             specify_input_name=config.specify_input_name(),
-            _threads=config.cpu_math_library_num_threads(),
+            _threads=config.choices.threads,
         )
 
     def to_analysis_config(self) -> AnalysisConfig:
         config = AnalysisConfig(self.model_dir)
         config.set_prog_file(self.prog_file)
         config.set_params_file(self.param_file)
-        config.set_cpu_math_library_num_threads(self._threads)
+        if self._threads is not None:
+            config.set_cpu_math_library_num_threads(self._threads)
         config.switch_specify_input_names(self.specify_input_name)
         if self.use_xpu:
             config.enable_xpu()

@@ -28,7 +28,7 @@ def of_detector(model: StrPath) -> tuple[Pixels, Thresholds]:
     recipe = description and description.recipe()
     normalize = next((step for step in (recipe.steps if recipe else ()) if isinstance(step, Normalize)), IMAGENET)
     defaults = Thresholds._field_defaults.items()
-    found = [description._number(default, "PostProcess", name) for name, default in defaults] if description else []
+    found = [description.number_at(default, "PostProcess", name) for name, default in defaults] if description else []
     return Pixels(normalize.mean, normalize.std, normalize.scale), Thresholds(*found)
 
 

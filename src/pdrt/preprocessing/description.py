@@ -68,7 +68,7 @@ class Description:
         return self._strings("PostProcess", "Topk", "label_list") or self._strings("PostProcess", "label_list")
 
     def top_count(self) -> int:
-        count = int(self._number(5, "PostProcess", "Topk", "topk"))
+        count = int(self.number_at(5, "PostProcess", "Topk", "topk"))
         return count if count > 0 else 5
 
     def box_labels(self) -> list[str]:
@@ -76,7 +76,7 @@ class Description:
         return self._strings("label_list")
 
     def box_threshold(self) -> float:
-        return self._number(0.5, "draw_threshold")
+        return self.number_at(0.5, "draw_threshold")
 
     def characters(self) -> list[str]:
         """Of a CTC text recogniser, without the blank that comes first and the space that may come last."""
@@ -99,7 +99,7 @@ class Description:
             found = found.get(key) if isinstance(found, dict) else None
         return found
 
-    def _number(self, default: float, *keys: str) -> float:
+    def number_at(self, default: float, *keys: str) -> float:
         """YAML reads both `'3'` and `3e-1` as text."""
         found = self._at(*keys)
         try:

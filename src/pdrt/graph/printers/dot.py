@@ -207,7 +207,7 @@ class _Drawing:
         results = self._shown_results(node)
         if self.view.device != HOST and results and all(self.view.device_of(value) == HOST for value in results):
             return _ON_HOST
-        is_heavy = node.op.removeprefix("pd_op.") in _HEAVY_OPS
+        is_heavy = node.paddle_op in _HEAVY_OPS
         is_heavy |= node.op == "mul" and bool(node.input_slots)  # Paddle's is a matrix product; the core op is not.
         return _HEAVY if is_heavy else _PLAIN
 
