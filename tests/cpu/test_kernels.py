@@ -3,6 +3,7 @@
 PDRT_TEST_SEEDS widens the search.
 """
 
+import math
 import os
 from unittest import mock
 
@@ -402,3 +403,16 @@ def test_answers_do_not_depend_on_the_thread_count(family, level):
     arrays = [random.standard_normal([19 if isinstance(s, str) else s for s in each], np.float32) for each in shapes]
     one, four = (Compiled(optimised(graph_of(build, shapes)), level, threads)(*arrays) for threads in (1, 4))
     assert_close(four, one, 0)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("factor", [math.sqrt(0.5), 0.7])
+def test_gelu_and_its_lookalikes_are_within_a_few_last_places_of_their_argument(level, factor):
+    def build(b, x):
+        return b.mul(x, b.add(b.mul(b.erf(b.mul(x, factor)), 0.5), 0.5))
+
+    x = np.concatenate([SPECIAL, np.linspace(-7, 7, 5001)]).astype(np.float32)
+    wanted = np.array([each * (1 + math.erf(each * factor)) / 2 for each in x.tolist()])
+    (got,), finite = Compiled(optimised(graph_of(build, [("m",)])), level)(x), np.isfinite(x)
+    assert (np.abs(got[finite] - wanted[finite]) <= 3e-7 * np.abs(x[finite])).all()
+    np.testing.assert_array_equal(got[~finite], wanted[~finite])

@@ -7,6 +7,7 @@ serves both. Code is emitted already vectorised and unrolled, so no IR optimisat
 from __future__ import annotations
 
 import itertools
+import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -119,6 +120,14 @@ class Pointer:
             return self
         text = f"getelementptr {self.element}, {self.address}, {self.k.integer(offset)}"
         return Pointer(self.k.op("ptr", text), self.element)
+
+    @property
+    def word(self) -> Reg:
+        return self.address.convert("ptrtoint", "i64")
+
+    @property
+    def item_bytes(self) -> int:
+        return {"i8": 1, "i16": 2, "i64": 8, "ptr": 8}.get(self.element, 4)
 
     def as_(self, element: str) -> Pointer:
         return Pointer(self.address, element)
@@ -376,12 +385,14 @@ class Emitter:
             vector = combine(vector, self.shuffle(vector, vector, [lane ^ distance for lane in range(vector.lanes)]))
         return vector
 
-    def sum_neighbours(self, vectors: Sequence[Reg], count: int) -> list[Reg]:
-        """The sum of each `count` lanes, in order. Lanes past the last sum repeat earlier ones."""
+    def fold_neighbours(
+        self, vectors: Sequence[Reg], count: int, combine: Callable[[Reg, Reg], Reg] = operator.add
+    ) -> list[Reg]:
+        """Each `count` lanes combined into one, in order. Lanes past the last result repeat earlier ones."""
         evens, odds = range(0, 2 * self.lanes, 2), range(1, 2 * self.lanes, 2)
         for _ in range(count.bit_length() - 1):
             pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-            vectors = [self.shuffle(*pair, evens) + self.shuffle(*pair, odds) for pair in pairs]
+            vectors = [combine(self.shuffle(*pair, evens), self.shuffle(*pair, odds)) for pair in pairs]
         return list(vectors)
 
 

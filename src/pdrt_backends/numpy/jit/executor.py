@@ -44,10 +44,6 @@ def _pointer(word: Reg) -> Pointer:
     return Pointer(word.convert("inttoptr", "ptr"), "i64")
 
 
-def _word(pointer: Pointer) -> Reg:
-    return pointer.address.convert("ptrtoint", "i64")
-
-
 def _call(function: Reg, *arguments: Reg) -> None:
     function.k.do(f"call void {_pointer(function).address.name}({', '.join(map(str, arguments))})")
 
@@ -151,9 +147,9 @@ def _run(k: Emitter, pool: Pointer, words: Pointer) -> None:
     steps, threads = _read(_pointer(table), TableHeader)
     for counter in k.loop(0, steps * (threads + 1)):
         _pointer(bases[ARENA])[counter * LINE] = 0
-    for index, word in enumerate(Job(table, request.timers, _word(bases), 0)):
+    for index, word in enumerate(Job(table, request.timers, bases.word, 0)):
         shared[index] = word
-    job, workers = _word(shared), k.select(request.with_workers > 0, header.workers, 0)
+    job, workers = shared.word, k.select(request.with_workers > 0, header.workers, 0)
     wanted = [threads - 1]
     for worker in k.loop(0, workers, carry=wanted):
         mailbox = pool + (worker + 1) * LINE

@@ -58,7 +58,7 @@ def _compile(sources: list[str], target: Target, threads: int) -> dict[str, byte
     Each helper works through its share from the front. This process works from the back of whichever share has most
     left, so it never waits, and needs no helper to start or survive.
     """
-    machine = target.triple, target.cpu, ",".join(f"+{name}" for name in sorted(target.features))
+    machine = target.triple, target.cpu, target.llvm_features
     count = min(threads - 1, _MOST_HELPERS, sum(map(len, sources)) // _SOURCE_WORTH_A_HELPER)
     largest_first, codes = sorted(sources, key=len, reverse=True), dict[str, bytes]()
     shares = [deque(largest_first[first :: max(count, 1)]) for first in range(max(count, 1))]

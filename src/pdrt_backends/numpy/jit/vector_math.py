@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pdrt.graph import Value
 from pdrt.ops.elementwise import erfc_coefficients
 from pdrt.ops.fused import COSTLY, Expression, Instruction, interpret, is_discontinuous
 from pdrt.ops.low_precision import TO_LOW_PRECISION, ZERO_POINT
@@ -14,6 +15,10 @@ from pdrt_backends.numpy.jit.emitter import ELEMENTS, Reg
 
 ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 _PERMUTES = {8: "llvm.x86.avx2.permps", 16: "llvm.x86.avx512.permvar.sf.512"}
+_NORMAL_REACH = 5.4
+"""Past this, the normal distribution rounds to 1."""
+_NORMAL_SPELLING = ("add", 0.5), ("mul", 0.5), ("erf", None), ("mul", np.float32(math.sqrt(0.5)).item())
+"""From the outside in: each op, and its second operand."""
 _LN2_HIGH = 0.693359375  # few enough bits that multiples of it are exact
 
 
@@ -93,13 +98,16 @@ def _erf_pieces(count: int) -> tuple[float, list[list[float]]]:
 
 
 def _erf_by_pieces(x: Reg) -> Reg:
-    """One permute fetches a coefficient for every lane."""
     k, (width, tables) = x.k, _erf_pieces(x.lanes)
     size = k.smaller(width * (x.lanes - 1), absolute(x))
     shifted = k.fma(size, 1 / width, ROUNDER)
-    piece, rest = shifted.convert("bitcast", "i32"), k.fma(shifted - ROUNDER, -width, size)
-    coefficients = [k.call(x.type, _PERMUTES[x.lanes], k.floats_of(each), piece, overload=None) for each in tables]
-    return _copysign(_polynomial(rest, coefficients), x)
+    return _copysign(_polynomial(k.fma(shifted - ROUNDER, -width, size), _looked_up(tables, shifted)), x)
+
+
+def _looked_up(tables: list[list[float]], shifted: Reg) -> list[Reg]:
+    """One permute fetches a coefficient for every lane. The low bits of `shifted` say which."""
+    k, piece = shifted.k, shifted.convert("bitcast", "i32")
+    return [k.call(shifted.type, _PERMUTES[k.lanes], k.floats_of(each), piece, overload=None) for each in tables]
 
 
 def _erf_by_formula(x: Reg) -> Reg:
@@ -107,6 +115,44 @@ def _erf_by_formula(x: Reg) -> Reg:
     tail = _polynomial(4 / (size + 2) - 1.25, erfc_coefficients(9)) * bounded_exp(-size * size)
     near_zero = x * _polynomial(x * x, [2 / math.sqrt(math.pi) * each for each in (-1 / 42, 1 / 10, -1 / 3, 1)])
     return k.select(size < 0.25, near_zero, _copysign(1 - tail, x))
+
+
+@functools.cache
+def _normal_pieces(count: int = 16, terms: int = 5) -> tuple[float, list[list[float]]]:
+    """As `_erf_pieces`, for the normal distribution less a half. A polynomial takes the argument itself."""
+    width = _NORMAL_REACH / (count - 1.5)
+    points = width * (np.arange(count - 1)[:, None] + np.cos(np.pi * (np.arange(terms) + 0.5) / terms) / 2)
+    pieces = [np.linalg.solve(np.vander(at), [math.erf(each / math.sqrt(2)) / 2 for each in at]) for at in points]
+    return width, np.transpose([*pieces, [0] * (terms - 1) + [0.5]]).tolist()
+
+
+def gelu(x: Reg) -> Reg:
+    """In two thirds of the instructions that its spelling with `erf` takes."""
+    k, size = x.k, absolute(x)
+    if x.lanes < 16:  # Fewer pieces would lose digits.
+        return x * k.fma(erf(x * math.sqrt(0.5)), 0.5, 0.5)
+    width, tables = _normal_pieces()
+    bounded = k.smaller(size, width * (x.lanes - 1))
+    return k.fma(_polynomial(bounded, _looked_up(tables, k.fma(bounded, 1 / width, ROUNDER))), size, x * 0.5)
+
+
+def with_gelu(expression: Expression, operands: Sequence[Value | None]) -> Expression:
+    """With `x * (erf(x / sqrt(2)) / 2 + 1 / 2)` as one instruction. LLVM drops those that it leaves unread."""
+    steps = dict(enumerate(expression, len(operands)))
+    constants = {at: each.constant for at, each in enumerate(operands) if each and each.constant is not None}
+    numbers = {at: each.item() for at, each in constants.items() if each.size == 1}
+
+    def argument(register: int) -> int | None:
+        for op, number in _NORMAL_SPELLING:
+            if (step := steps.get(register)) is None or step.op != op or numbers.get(step.registers[-1]) != number:
+                return None
+            register = step.registers[0]
+        return register
+
+    def is_gelu(step: Instruction) -> bool:
+        return step.op == "mul" and step.dtype == "float32" and argument(step.registers[1]) == step.registers[0]
+
+    return tuple(Instruction("gelu", each.registers[:1], each.dtype) if is_gelu(each) else each for each in expression)
 
 
 def round_even(x: Reg) -> Reg:
@@ -190,6 +236,7 @@ _ON_FLOATS: dict[str, Callable[..., Reg]] = {
     "sigmoid": sigmoid,
     "tanh": tanh,
     "erf": erf,
+    "gelu": gelu,
     "round_even": round_even,
     "floor": floor,
     "ceil": lambda x: -floor(-x),

@@ -48,9 +48,14 @@ class Target:
     def has_fma(self) -> bool:
         return "fma" in self.features or not self.is_x86
 
+    @property
+    def llvm_features(self) -> str:
+        """Without the hint, LLVM splits each `vpdpwssd` that follows another on one sum into two instructions."""
+        return ",".join(f"+{name}" for name in sorted(self.features) + ["fast-dpwssd"] * self.is_x86)
+
     @functools.cached_property
     def key(self) -> str:
-        return " ".join([llvmlite.__version__, self.triple, self.cpu, *sorted(self.features)])
+        return f"{llvmlite.__version__} {self.triple} {self.cpu} {self.llvm_features}"
 
 
 def host() -> Target:

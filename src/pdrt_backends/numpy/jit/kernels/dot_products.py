@@ -3,6 +3,7 @@
 Sums, activations and weights all travel as vectors of float32, whatever their bits mean.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,16 @@ def accumulate(sums: Reg, left: Reg, right: Reg, precision: str) -> Reg:
         return _bfloat16(sums, left, right)
     integers = (each.convert("bitcast", "i32") for each in (sums, left, right))
     return (_words if precision == "int16" else _bytes)(*integers).convert("bitcast", "float")
+
+
+def paired(left: Sequence[Reg], right: Sequence[Reg], precision: str) -> tuple[Reg, Reg]:
+    """(x0 + w1, x1 + w0)."""
+
+    def add(a: Reg, b: Reg) -> Reg:
+        halves = f"<{2 * a.lanes} x i16>"
+        return a + b if precision == "float32" else (a.reinterpret(halves) + b.reinterpret(halves)).reinterpret(a.type)
+
+    return add(left[0], right[1]), add(left[1], right[0])
 
 
 def _words(sums: Reg, left: Reg, right: Reg) -> Reg:

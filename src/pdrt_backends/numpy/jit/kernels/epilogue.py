@@ -22,15 +22,19 @@ class Epilogue(NamedTuple):
     """Each is ("number", an index in `numbers`), ("scalar", pointer), ("vector", pointer) or ("whole", rows)."""
     numbers: StagedPointer = None
 
-    def at(self, first_row: Int, column: Int, count: Count = None) -> Callable[[Reg, Int], None]:
-        """Load what all rows share, and give `finish(vector, row)`, which stores it at `first_row + row`."""
+    def at(self, first_row: Int, column: Int, count: Count = None) -> Callable[..., None]:
+        """Load what all rows share, and give `finish`, which stores `value * gain` at `first_row + row`."""
         bias = None if self.bias is None else self.bias.load(column, count)
         shared = [self._shared(*operand, first_row, column, count) for operand in self.operands]
         out = self._shared("whole", self.out, first_row, column, count)
 
-        def finish(value: Reg, row: Int) -> None:
+        def finish(value: Reg, row: Int, gain: Reg | None = None) -> None:
+            if gain is not None:
+                value = value * gain if bias is None else value.k.fma(value, gain, bias)
+            elif bias is not None:
+                value += bias
             operands = [each[row].load(0, count) if isinstance(each, Rows) else each for each in shared]
-            result = vector_math.evaluate(self.expression, [value if bias is None else value + bias, *operands])
+            result = vector_math.evaluate(self.expression, [value, *operands])
             out[row].store(result, 0, count)
 
         return finish
@@ -72,7 +76,7 @@ def epilogue_of(memory: Selection, layer: Layer, local: bool) -> Epilogue:
     return Epilogue(
         memory.result(layer.node).locally(local),
         layer.bias and memory.rows(layer.bias).start,
-        layer.epilogue,
+        vector_math.with_gelu(layer.epilogue, [None, *layer.extras]),
         tuple(operands),
         memory.constant(numbers) if numbers else None,
     )

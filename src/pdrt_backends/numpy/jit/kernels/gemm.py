@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from pdrt.graph.dims import ceil_divide, known
-from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Pointer, Reg, dot
+from pdrt_backends.numpy.jit.emitter import Count, Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels import dot_products, int16, winograd_inner_product
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
-from pdrt_backends.numpy.jit.kernels.im2col import Im2col
+from pdrt_backends.numpy.jit.kernels.im2col import Im2col, RowTable
 from pdrt_backends.numpy.jit.kernels.panels import MatrixB
 from pdrt_backends.numpy.jit.launch import Rows, StagedSize, Streams, Work
 
@@ -80,7 +80,7 @@ class _Gemm:
         streams: Streams = _NO_STREAMS,
     ) -> None:
         self.k, self.left, self.right = k, left, right
-        self.epilogue, self.window, self.streams = epilogue, window, streams
+        self.epilogue, self.streams = epilogue, streams
         self.cursors = k.stack("i64", 2 * len(streams.each) + 1)
         self.tile = right.tile
         self.taps = math.prod(window.taps) if window else 1
@@ -88,13 +88,13 @@ class _Gemm:
         self.block_rows = self.tile.rows * _TILES_IN_BLOCK
         self.block_taps, self.block_steps, self.blocked, self.inline, self.has_whole, self.last_columns = loops
         self.sums = k.stack("float", (self.block_rows * self.blocked + self.tile.rows) * self.width)
-        self.pixels = [k.stack("i64", self.block_rows) for _ in range(len(window.taps) + 1 if window else 0)]
+        self.row_table = RowTable(left, window, self.block_rows)
 
     def emit(self, work: Work) -> None:
         k, right, columns = self.k, self.right, self.width // self.tile.fold
         panels, whole = right.panels(k.lanes), right.columns // columns
         for index, (start, pace) in enumerate(self.streams.each):
-            self.cursors[2 * index] = (start.address.convert("ptrtoint", "i64") + work.stop * pace) << _FRACTION_BITS
+            self.cursors[2 * index] = (start.word + work.stop * pace) << _FRACTION_BITS
             products = right.groups * right.vectors(k.lanes) * self.taps * right.depth
             self.cursors[2 * index + 1] = (k.integer(pace) << _FRACTION_BITS) // products
         state = [work.start]
@@ -107,8 +107,7 @@ class _Gemm:
                 stop = k.smaller(stop, (batch + 1) * right.batch_rows)
                 weights += batch * right.depth * right.pitch
             self.count = stop - self.first
-            if self.window:
-                self._locate_pixels(self.window, stop)
+            self.row_table.fill(self.first, stop)
             for part in k.loop(work.first_part, work.last_part):
                 group, panel = (part // panels, part % panels) if right.groups > 1 else (0, part)
                 widths = (panel < whole, columns * self.has_whole), (panel >= whole, self.last_columns)
@@ -117,30 +116,6 @@ class _Gemm:
                         with k.when(applies):
                             self._multiply_panel(self._panel(weights, group, panel * columns, count))
             state[:] = [stop, stop < work.stop]
-
-    def _locate_pixels(self, window: Im2col, stop: Reg) -> None:
-        """For each row of the block: where its window starts, as an offset and as a position on each axis."""
-        self.pixel_strides = window.pixel_strides(self.left)
-        for row, (image, *at) in self.k.grid(self.first, stop, (UNBOUNDED, *window.output_sizes)):
-            corner = window.corner(at)
-            entries = [dot([image, *corner], self.pixel_strides), *corner]
-            for table, entry, used in zip(self.pixels, entries, (True, *window.padded)):
-                if used:
-                    table[row - self.first] = entry
-
-    def _row_pointers(self, rows: list[Int], tap: Int, group: Int) -> list[Pointer]:
-        k, window, element = self.k, self.window, self.left.start.element
-        start = (self.left.start.as_("float") + group * (self.right.depth * self.tile.fold)).as_(element)
-        if window is None:
-            return [start + (self.first + row) * self.left.pitch for row in rows]
-        shift = [at * dilation for at, dilation in zip(k.unravel(tap, window.taps), window.dilations)]
-        start += dot(shift, self.pixel_strides[1:])
-        pointers = [start + self.pixels[0][row] for row in rows]
-        for table, step, size, padded in zip(self.pixels[1:], shift, window.input_sizes, window.padded):
-            if padded:
-                inside = [k.within(table[row] + step, size) for row in rows]
-                pointers = [k.select(ok, pointer, window.zeros) for ok, pointer in zip(inside, pointers)]
-        return pointers
 
     def _panel(self, weights: Pointer, group: Int, column: Int, columns: Int) -> _Panel:
         right, lanes = self.right, self.k.lanes
@@ -178,7 +153,7 @@ class _Gemm:
             self._fetch_next_band(vectors * block.tap_count() * block.step_count() * k.select(is_tall, tall, short))
             for height, applies in (tall, is_tall), (short, ~is_tall):
                 with k.when(applies):
-                    rows = [row, *(k.smaller(row + index, self.count - 1) for index in range(1, height))]
+                    rows = [row + index for index in range(height)]
                     held = self._multiply_tile(panel, block, rows, sums, ahead + fetched, pace)
                     if self.inline:
                         self._finish_registers(panel, row, held)
@@ -235,8 +210,9 @@ class _Gemm:
             with k.when(k.integer(block.taps[0] + block.steps[0]) > 0, held):
                 held[:] = map(sums.load, slots)
         held.append(ahead.address)
+        start = self.left.start.as_("float") + panel.group * (self.right.depth * self.tile.words)
         for tap in k.loop(*block.taps, carry=held):
-            pointers = self._row_pointers(rows, tap, panel.group)
+            pointers = self.row_table.pointers(start, rows, tap)
             weights = panel.start + tap * self.right.depth * panel.pitch
             # With a way round the loop, LLVM copies the sums on every trip.
             for step in k.loop(*block.steps, carry=held, never_empty=self.right.pitch is None):
@@ -249,18 +225,18 @@ class _Gemm:
     def _step(
         self, held: list[Reg], pointers: list[Pointer], step: Int, line: Pointer, counts: Sequence[Count]
     ) -> None:
-        k, fold, vectors = self.k, self.tile.fold, len(counts)
-        right = [line.load(index * k.lanes, count) for index, count in enumerate([*counts] * self.right.lines)]
-        for row, pointer in enumerate(pointers):
-            words = pointer.as_("float") + step * (fold * self.right.lines)
-            left = [words.repeated(index, fold) for index in range(self.right.lines)]
-            for index in range(vectors):
-                total, weights = held[row * vectors + index], right[index::vectors]
-                if self.tile.paired:
-                    total = k.fma(left[0] + weights[1], left[1] + weights[0], total)
-                held[row * vectors + index] = dot_products.accumulate(
-                    total, left[-1], weights[-1], self.right.precision
-                )
+        k, fold, vectors, precision = self.k, self.tile.fold, len(counts), self.right.precision
+        words = [pointer.as_("float") + step * self.tile.words for pointer in pointers]
+        # All the pairs come first, so that only their weights need registers.
+        for lines in ((0, 1), (2,)) if self.tile.paired else ((0,),):
+            right = [
+                [line.load((at * vectors + index) * k.lanes, counts[index]) for at in lines] for index in range(vectors)
+            ]
+            for row, start in enumerate(words):
+                left = [start.repeated(at * fold, fold) for at in lines]
+                for index, weights in enumerate(right, row * vectors):
+                    factors = dot_products.paired(left, weights, precision) if len(lines) > 1 else (*left, *weights)
+                    held[index] = dot_products.accumulate(held[index], *factors, precision)
 
     def _finisher(self, panel: _Panel, first_row: Int) -> Callable[[list[Reg], Int], None]:
         """A function that takes the sums of one row through the epilogue and into the result."""
@@ -272,24 +248,20 @@ class _Gemm:
         compensations = [right.compensation and right.compensation.load(*span) for span in spans]
         gains = [right.gains and right.gains.load(*span) for span in spans]
 
-        def finish(totals: list[Reg], row: Int) -> None:
+        def products(row: Int, sums: list[Reg]) -> list[Reg]:
+            left = self.left[first_row + row]
             if right.precision == "int16":
-                levels, words = self.left[first_row + row], right.depth * fold
-                step = levels[right.groups * words + panel.group]
-                totals = int16.in_steps(levels + panel.group * words, step, panel.start, right, totals)
-                totals = [total * gain * step for total, gain in zip(k.sum_neighbours(totals, fold), gains)]
-            else:
-                totals = k.sum_neighbours(totals, fold)
+                levels = int16.Levels(left, right.groups, right.depth * self.tile.words, panel.group)
+                return int16.unscaled(levels, panel.start, right, sums, compensations)
             if self.tile.paired:
-                balanced = self.left[first_row + row]
-                sums = winograd_inner_product.unpaired(balanced, panel.start, right.depth, totals, compensations)
-                totals = [total * gain for total, gain in zip(sums, gains)]
-            for store, total, compensation in zip(stores, totals, compensations):
-                if right.precision == "int8":
-                    integers = total.convert("bitcast", "i32")
-                    if compensation is not None:  # for the activations' zero point
-                        integers -= compensation
-                    total = k.as_float(integers)
-                store(total, row)
+                return winograd_inner_product.unpaired(left, panel.start, right.depth, sums, compensations)
+            if right.precision == "int8":  # The compensation is for the activations' zero point.
+                integers = (total.convert("bitcast", "i32") for total in sums)
+                return [k.as_float(each if by is None else each - by) for each, by in zip(integers, compensations)]
+            return k.fold_neighbours(sums, fold)
+
+        def finish(sums: list[Reg], row: Int) -> None:
+            for store, total, gain in zip(stores, products(row, sums), gains):
+                store(total, row, gain)
 
         return finish

@@ -1,75 +1,108 @@
 """Products on 16-bit integers, at twice float32's rate, with no calibration.
 
-Each row of A and each column of B is scaled to a fixed Euclidean length. By Cauchy and Schwarz no partial sum can then
-pass 2**31, so sums are exact. A row's scale depends on that row alone, so answers do not depend on the batch.
+Each row of A and each column of B is scaled to a fixed Euclidean length. By Cauchy and Schwarz no sum can then pass
+2**31, so sums are exact. A row's scale depends on that row alone, so answers do not depend on the batch.
+
+Where the processor has spare adders, words are paired as in `winograd_inner_product`. On integers that is exact too:
+the terms that cancel may wrap around, and only the sum of two levels has to fit in 16 bits.
 """
 
 import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from pdrt.graph.dims import Size
+from pdrt.graph.dims import Size, known
 from pdrt.passes.core.fast_sums import inverse_sizes
-from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels import dot_products
 from pdrt_backends.numpy.jit.kernels.im2col import Im2col
-from pdrt_backends.numpy.jit.kernels.panels import MatrixB, pack
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Tile, choose_tile, pack
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
 from pdrt_backends.numpy.jit.vector_math import ROUNDER, absolute
 from pdrt_backends.numpy.native.target import Target
 
-_LARGEST = 32767
-_ROW_LENGTH = 32700
-"""Short enough that no element of a row can pass `_LARGEST`, so one pass finds its scale. Columns take the rest."""
+_LENGTH = 46000
+"""The root of 2**31, less what rounding can add to the length of `_MOST_TERMS` levels."""
 _MOST_TERMS, _MOST_TAPS = 1 << 16, 49
-_TINY, _HUGE = 1e-30, 1e38
+_TINY, _HUGE = 1e-30, 1e37
 """Outside these, a sum of squares may have underflowed or overflowed."""
 _SIDE_BY_SIDE = 4
-"""Vectors in one trip of a loop, each with its own sum."""
-_ROWS_AT_ONCE = 8
-"""Finding a step is a long chain, so several rows find theirs before any is quantised."""
+"""Vectors in one trip of a loop."""
+_MOST_ROWS_AT_ONCE = 8
+"""Rows share the instructions that sum across lanes and take roots."""
 
 
 def cycles(target: Target, taps: int, depth: int, columns: int) -> float:
     """For one row: converting it, and multiplying it. Infinite where there is no such kernel."""
     if not target.is_x86 or taps > _MOST_TAPS or taps * depth > _MOST_TERMS:
         return math.inf
-    speed, vectors = 2 if dot_products.has_word_dot(target) else 1.7, math.ceil(columns / target.lanes)
-    return _conversion_cycles(target, taps, depth) + vectors * (taps * depth / 2 / speed + 1)
+    speed = 2.7 if target.has_spare_adders else 2 if dot_products.has_word_dot(target) else 1.7
+    return _conversion_cycles(target, taps, depth) + math.ceil(columns / target.lanes) * (taps * depth / 2 / speed + 1)
 
 
 def _conversion_cycles(target: Target, taps: int, depth: int) -> int:
     return 16 + taps * (2 * math.ceil(depth / target.lanes) + 4 * (taps > 1))
 
 
+def _largest_level(tile: Tile) -> int:
+    return 16380 if tile.paired else 32760
+
+
+class Levels(NamedTuple):
+    """A quantised row: each group's levels in `words` words, then each group's step, then its pairing compensation."""
+
+    row: Pointer
+    groups: int
+    words: Int
+    group: Int
+
+    @property
+    def start(self) -> Pointer:
+        return self.row + self.group * self.words
+
+    @property
+    def step(self) -> Pointer:
+        return self.row + (self.groups * self.words + self.group)
+
+    @property
+    def compensation(self) -> Pointer:
+        return (self.step + self.groups).as_("i32")
+
+
 def prepare(
     memory: Selection, rows: Size, left: Rows, weights: np.ndarray, window: Im2col | None
 ) -> tuple[Launch, Rows, MatrixB]:
     """The launch that quantises the rows of `left`, its result, and the weights to multiply that by."""
-    (groups, terms, _), lanes = weights.shape, memory.target.lanes
-    taps, words = math.prod(window.taps) if window else 1, -(-terms // 2)
-    levels, steps = _quantize_columns(weights)
-    right = pack(memory, np.pad(levels, [(0, 0), (0, terms % 2), (0, 0)]))._replace(gains=memory.constant(steps))
+    (groups, terms, columns), lanes = weights.shape, memory.target.lanes
+    taps = math.prod(window.taps) if window else 1
+    tile = choose_tile(memory.target, columns, np.int16, -(-terms // 2))
+    words = -(-terms // (2 * tile.words)) * tile.words
+    levels, steps = _quantize_columns(weights, _largest_level(tile))
+    levels = np.pad(levels, [(0, 0), (0, 2 * words - terms), (0, 0)])
+    right = pack(memory, levels, tile=tile)._replace(gains=memory.constant(steps))
+    if tile.paired:
+        first, second, _ = np.moveaxis(levels.reshape(groups, -1, 3, 2 * tile.fold, columns), 2, 0)
+        crossed = np.einsum("gsfn,gsfn->gn", first, second, dtype=np.int32)
+        right = right._replace(compensation=memory.constant(crossed, np.int32))
     # An odd number of vectors keeps the rows of a tile from falling in one cache set.
-    out = memory.temporary(rows, (-(-groups * (words + 1) // lanes) | 1) * lanes).locally()
+    out = memory.temporary(rows, (-(-groups * (words + 2) // lanes) | 1) * lanes).locally()
     time = groups * _conversion_cycles(memory.target, taps, terms // taps)
     launch = Launch(quantize_rows, rows, time, x=left, out=out.written(), groups=groups, depth=terms // taps)
-    launch.add(window=window)
+    launch.add(words=words, tile=tile._replace(rows=1, vectors=1), window=window)
     return launch, out, right
 
 
-def _quantize_columns(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _quantize_columns(weights: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:
     """The levels, and the step of each column. Only a zero becomes 0, since infinity times 0 is NaN."""
-    slack = math.sqrt(weights.shape[1])  # What rounding can add to a length.
-    length = (2**31 - 1) / (_LARGEST + slack) - slack - 1
     peaks = np.maximum(weights.max(1), -weights.min(1))
     scaled = weights * inverse_sizes(peaks)[:, None]
     norms = np.sqrt(np.einsum("gkn,gkn->gn", scaled, scaled, dtype=np.float64))
-    tops = np.minimum(_LARGEST, length / np.maximum(norms, 1)).astype(np.float32)
+    tops = np.minimum(largest, _LENGTH / np.maximum(norms, 1)).astype(np.float32)
     scaled *= tops[:, None]
     levels = np.rint(scaled, out=scaled).astype(np.int16)
     lost = (levels == 0) & (weights != 0)
@@ -83,87 +116,144 @@ class _Row:
     def __init__(self, starts: Pointer, depth: int, taps: int) -> None:
         self.k, self.starts, self.depth, self.taps = starts.k, starts, depth, taps
 
-    def pieces(self, shift: Int, carry: list[Reg] | None = None) -> Iterator[tuple[Reg, Int, Count]]:
-        """Each vector, with its position in the row and its number of lanes."""
-        k, stride = self.k, _SIDE_BY_SIDE * self.k.lanes
+    def pieces(self, carry: list[Reg] | None = None, vectors: int = 1) -> Iterator[tuple[Pointer, Int, int]]:
+        """Where each run of up to so many `vectors` lies, its position in the row, and its length."""
+        k, stride, longest = self.k, _SIDE_BY_SIDE * self.k.lanes, vectors * self.k.lanes
         whole = self.depth // stride * stride
         for tap in k.loop(0, self.taps, carry=carry):
-            source, before = Pointer(self.starts[tap], "float") + shift, tap * self.depth
+            source, before = Pointer(self.starts[tap], "float"), tap * self.depth
             for start in k.loop(0, whole, stride, carry):
-                for offset in range(0, stride, k.lanes):
-                    yield (source + start).load(offset), before + start + offset, None
-            for offset in range(whole, self.depth, k.lanes):
-                yield source.load(offset, self.depth - offset), before + offset, self.depth - offset
+                for offset in range(0, stride, longest):
+                    yield source + start + offset, before + start + offset, longest
+            for offset in range(whole, self.depth, longest):
+                yield source + offset, before + offset, min(self.depth - offset, longest)
+
+    def squares(self) -> Reg:
+        """Summed in each lane."""
+        sums = [self.k.constant(0)] * min(_SIDE_BY_SIDE, math.ceil(self.depth / 2 / self.k.lanes))
+        for index, (source, _, count) in enumerate(self.pieces(sums)):
+            value = source.load(0, count)
+            sums[index % len(sums)] = self.k.fma(value, value, sums[index % len(sums)])
+        return functools.reduce(operator.add, sums)
+
+    def peak(self) -> Reg:
+        peaks = [self.k.constant(_TINY)]
+        for source, _, count in self.pieces(peaks):
+            peaks[0] = self.k.larger(absolute(source.load(0, count)), peaks[0])
+        return self.k.lane(self.k.across(peaks[0], self.k.larger))
 
 
-def quantize_rows(k: Emitter, work: Work, x: Rows, out: Rows, groups: int, depth: int, window: Im2col | None) -> None:
-    """A row becomes each group's levels, in whole words, and then each group's step. With a window it is im2col's."""
-    taps = math.prod(window.taps) if window else 1
-    words, pointers = -(-taps * depth // 2), k.stack("ptr", _ROWS_AT_ONCE * taps)
-    for first in k.loop(work.start, work.stop, _ROWS_AT_ONCE):
-        stop = k.smaller(first + _ROWS_AT_ONCE, work.stop)
-        for index, at in k.grid(first, stop, (UNBOUNDED, *(window.output_sizes if window else ()))):
-            row = _Row(pointers + (index - first) * taps, depth, taps)
-            for tap, source in enumerate(window.pixels(x, at) if window else [x[index]]):
-                row.starts[tap] = source.address
-            for group in k.loop(0, groups):
-                out[index][groups * words + group] = _step(row, group * depth)
-        for index in k.loop(first, stop):
-            row = _Row(pointers + (index - first) * taps, depth, taps)
-            for group in k.loop(0, groups):
-                levels = (out[index] + group * words).as_("i16")
-                _store_levels(row, group * depth, out[index][groups * words + group], levels)
+def quantize_rows(
+    k: Emitter, work: Work, x: Rows, out: Rows, groups: int, depth: int, words: int, tile: Tile, window: Im2col | None
+) -> None:
+    """Each group of a row, which with a window is im2col's, becomes `Levels`."""
+    taps, at_once = math.prod(window.taps) if window else 1, min(_MOST_ROWS_AT_ONCE, k.lanes)
+    sources, targets = k.stack("ptr", at_once * taps), k.stack("i64", 2 * at_once)
+    by_lane, (steps, factors, totals) = k.stack("float", at_once * k.lanes), (k.stack("float", k.lanes) for _ in "sft")
+
+    def parts(slot: Int) -> tuple[_Row, Levels]:
+        group = targets[at_once + slot] if groups > 1 else 0
+        return _Row(sources + slot * taps, depth, taps), Levels(out[targets[slot]], groups, words, group)
+
+    def gathered(pointer: Pointer, combine: Callable[[Reg, Reg], Reg] = operator.add) -> Reg:
+        return k.fold_neighbours([pointer.load(slot * k.lanes) for slot in range(at_once)], k.lanes, combine)[0]
+
+    for slot in range(at_once):
+        by_lane.store(k.constant(1), slot * k.lanes)
+    for first in k.loop(work.start * groups, work.stop * groups, at_once):
+        count = k.smaller(at_once, work.stop * groups - first)
+        sizes = (UNBOUNDED, *(window.output_sizes if window else ()), *[groups] * (groups > 1))
+        for index, at in k.grid(first, first + count, sizes):
+            slot, group = index - first, at.pop() if groups > 1 else 0
+            targets[slot], targets[at_once + slot] = index // groups, group
+            row = _Row(sources + slot * taps, depth, taps)
+            for tap, source in enumerate(window.pixels(x, at) if window else [x[at[0]]]):
+                row.starts[tap] = (source + group * depth).address
+            by_lane.store(row.squares(), slot * k.lanes)
+        # No element is larger than the root of its lane's sum.
+        total, loudest = gathered(by_lane), gathered(by_lane, k.larger)
+        squared = k.larger(loudest * (_LENGTH / _largest_level(tile)) ** 2, total)
+        step = k.call(total.type, "llvm.sqrt", squared) * (1 / _LENGTH)
+        for pointer, value in (steps, step), (factors, 1 / step), (totals, total):
+            pointer.store(value)
+        for slot in k.loop(0, count):
+            _store_row(*parts(slot), steps[slot], factors.broadcast(slot), totals[slot], _largest_level(tile))
+        if tile.paired:
+            for slot in k.loop(0, count):
+                by_lane.store(_crossed(parts(slot)[1].start, words, tile.fold), slot * k.lanes)
+            totals.store(gathered(by_lane.as_("i32")))
+            for slot in k.loop(0, count):
+                parts(slot)[1].compensation[0] = totals.as_("i32")[slot]
 
 
-def _store_levels(row: _Row, shift: Int, step: Reg, levels: Pointer) -> None:
-    k, factor = row.k, row.k.splat(1 / step)
-    if row.taps * row.depth % 2:
-        levels[row.taps * row.depth] = 0
-    for value, position, count in row.pieces(shift):
-        levels.store(_level(value, factor), position, count)
-    with k.when(step.equals(math.inf)):  # Only its infinities count, and only by their signs.
-        for value, position, count in row.pieces(shift):
+def _store_row(row: _Row, levels: Levels, step: Reg, factor: Reg, squares: Reg, largest: int) -> None:
+    """The step of a row that is NaN or infinite is so too."""
+    k, terms, halves, scale = row.k, row.taps * row.depth, levels.start.as_("i16"), [step, factor]
+    with k.when((squares < _TINY) | (squares > _HUGE), scale):
+        step = row.peak() * max(math.sqrt(terms) / _LENGTH, 1 / largest)
+        scale[:] = step, k.splat(1 / step)
+    levels.step[0] = scale[0]
+    for position in range(terms, 2 * known(levels.words), k.lanes):
+        halves.store(k.constant(0, factor.of("i16")), position, 2 * known(levels.words) - position)
+    for source, position, count in row.pieces(vectors=2):
+        values = [source.load(offset, count - offset) for offset in range(0, count, k.lanes)]
+        halves.store(_rounded(values, scale[1]), position, count)
+    with k.when(scale[0].equals(math.inf)):  # Only its infinities count, and only by their signs.
+        for source, position, count in row.pieces():
+            value = source.load(0, count)
             signs = k.select(absolute(value).equals(math.inf), k.clamp(value, -1, 1), 0)
-            levels.store(_level(signs, 1), position, count)
+            halves.store(_rounded([signs], 1), position, count)
 
 
-def _level(value: Reg, factor: Reg | int) -> Reg:
-    return value.k.fma(value, factor, ROUNDER).convert("bitcast", "i32").convert("trunc", "i16")
+def _rounded(values: list[Reg], factor: Reg | int) -> Reg:
+    """One or two vectors as one of 16-bit levels."""
+    k = values[0].k
+    halves = [k.fma(value, factor, ROUNDER).reinterpret(f"<{2 * k.lanes} x i16>") for value in values]
+    return k.shuffle(halves[0], halves[-1], range(0, 2 * k.lanes * len(values), 2))
 
 
-def _step(row: _Row, shift: Int) -> Reg:
-    """NaN or infinite if the row is."""
-    k = row.k
-    sums = [k.constant(0)] * min(_SIDE_BY_SIDE, math.ceil(row.depth / k.lanes))
-    for index, (value, _, _) in enumerate(row.pieces(shift, sums)):
-        sums[index % len(sums)] = k.fma(value, value, sums[index % len(sums)])
-    squares = k.lane(k.across(functools.reduce(operator.add, sums), operator.add))
-    step = [k.call("float", "llvm.sqrt", squares) * (1 / _ROW_LENGTH)]
-    with k.when((squares < _TINY) | (squares > _HUGE), step):
-        peaks = [k.constant(_TINY)]
-        for value, _, _ in row.pieces(shift, peaks):
-            peaks[0] = k.larger(absolute(value), peaks[0])
-        step[0] = k.lane(k.across(peaks[0], k.larger)) * (math.sqrt(row.taps * row.depth) / _ROW_LENGTH)
-    return step[0]
+def _crossed(levels: Pointer, words: int, fold: int) -> Reg:
+    """In each lane, a part of the sum of x0*x1."""
+    k, sums = levels.k, [levels.k.constant(0)] * 2
+
+    def add(start: Int, length: int) -> None:
+        for index, offset in enumerate(range(0, length - 2 * fold, k.lanes)):
+            firsts = k.vector(
+                "i1", [int(at // fold % 3 == 0 and at < length) for at in range(offset, offset + k.lanes)]
+            )
+            first, second = (levels.load(start + offset + shift, length - offset - shift) for shift in (0, fold))
+            sums[index % 2] = dot_products.accumulate(sums[index % 2], k.select(firsts, first, 0), second, "int16")
+
+    period = 3 * k.lanes
+    for start in k.loop(0, words // period * period, period, sums):
+        add(start, period)
+    add(words // period * period, words % period)
+    return _integers(sums[0]) + _integers(sums[1])
 
 
-def in_steps(row: Pointer, step: Reg, panel: Pointer, right: MatrixB, sums: list[Reg]) -> list[Reg]:
-    """The integer `sums` of a row and a panel as floats. For a row with infinities they are worked out as floats."""
-    k, fold = row.k, right.tile.fold
-    totals = [k.as_float(each.convert("bitcast", "i32")) for each in sums]
-    with k.when(step.equals(math.inf), totals):
+def _integers(sums: Reg) -> Reg:
+    return sums.convert("bitcast", "i32")
+
+
+def unscaled(levels: Levels, panel: Pointer, right: MatrixB, sums: list[Reg], compensations: list[Reg]) -> list[Reg]:
+    """The `sums` of a row and a panel, times the row's step. For a row with infinities they are worked out anew."""
+    k, fold = panel.k, right.tile.fold
+    integers = k.fold_neighbours([_integers(each) for each in sums], fold)
+    if right.tile.paired:
+        integers = [each - column - levels.compensation.broadcast() for each, column in zip(integers, compensations)]
+    totals = [k.as_float(each) for each in integers]
+    with k.when(levels.step[0].equals(math.inf), totals):
         plain = [k.constant(0)] * len(sums)
-        for at in k.loop(0, right.depth, carry=plain):
-            inputs = [
-                k.select(sign.equals(0), sign, sign * math.inf) for sign in _halves(row.repeated(at * fold, fold))
-            ]
+        for at in k.loop(0, right.depth * right.lines, carry=plain):
+            signs = _halves(levels.start.repeated(at * fold, fold))
+            inputs = [k.select(sign.equals(0), sign, sign * math.inf) for sign in signs]
             for index in range(len(sums)):
                 for value, weight in zip(inputs, _halves(panel.load((at * len(sums) + index) * k.lanes))):
                     plain[index] = k.fma(value, weight, plain[index])
-        totals[:] = plain
-    return totals
+        totals[:] = k.fold_neighbours(plain, fold)
+    return [total * levels.step[0] for total in totals]
 
 
 def _halves(words: Reg) -> list[Reg]:
-    bits = words.convert("bitcast", "i32")
+    bits = _integers(words)
     return [words.k.as_float(half) for half in ((bits << 16) >> 16, bits >> 16)]

@@ -16,9 +16,9 @@ class PaddedReader:
 
     def __init__(self, x: Rows, zeros: Pointer, left: Int, offsets: Sequence[int], width: Int) -> None:
         k = zeros.k
-        self._element, self._item_bytes = zeros.element, 1 if zeros.element == "i8" else 4
+        self._element, self._item_bytes = zeros.element, zeros.item_bytes
         self._zeros, self._offsets, self._pitch = zeros.as_("i8"), offsets, x.pitch * self._item_bytes
-        self._origin = x[left].address.convert("ptrtoint", "i64") - zeros.address.convert("ptrtoint", "i64")
+        self._origin = x[left].word - zeros.word
         self._masks = k.stack("i64", 2 * len(offsets))  # in memory, since there are too many for registers
         for index, offset in enumerate(offsets):
             self._masks[index] = k.within(left + offset, width).convert("sext", "i64")

@@ -28,13 +28,18 @@ class Tile(NamedTuple):
     paired: bool = False
     """Whether a step takes three elements, two of them as a pair: see `winograd_inner_product`."""
 
+    @property
+    def words(self) -> int:
+        """The 32-bit words that one step takes from each row of A."""
+        return self.fold * (3 if self.paired else 1)
+
 
 class MatrixB(NamedTuple):
     """Packed weights if it is constant. Otherwise rows `pitch` apart, with one B for every `batch_rows` rows of A."""
 
     start: StagedPointer
     depth: StagedSize
-    """For each tap, in steps: a step takes `tile.fold` 32-bit words from each row on the left."""
+    """For each tap, in steps."""
     columns: StagedSize
     """For each group."""
     tile: Tile
@@ -62,23 +67,24 @@ class MatrixB(NamedTuple):
 @functools.lru_cache(1024)
 def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth: int = 1, taps: int = 1) -> Tile:
     """The tile with the fewest arithmetic and load slots for each row, counting the narrower last panel."""
-    spare = dot_products.spare_registers(target, dtype)
+    paired = dtype == np.int16 and target.has_spare_adders
+    lines, held = (3, 2) if paired else (1, 1)
+    spare = dot_products.spare_registers(target, dtype) + 3 * paired
 
     def cost(tile: Tile) -> float:
         rows, vectors, fold, _ = tile
         total = known(ceil_divide(columns * fold, target.lanes)) if columns else _MANY_VECTORS
         panels = [vectors] * (total // vectors) + [total % vectors] * bool(total % vectors)
-        step = sum(max(rows * each, rows + each, 8) + 0.3 * rows + 0.6 * each for each in panels) / rows
-        return step * depth * taps / fold * (1.05 if fold > 1 else 1) + 6 * total * (fold.bit_length() - 1)
+        slots = (max(held * rows * each, lines * (rows + each), 8 * held) + 0.3 * rows + 0.6 * each for each in panels)
+        steps = math.ceil(depth / tile.words) * taps
+        return sum(slots) / rows * steps * (1.05 if fold > 1 else 1) + 6 * total * (fold.bit_length() - 1)
 
-    folds = [
-        fold
-        for fold in (1, 2, 4, 8, 16)
-        if fold == 1 or (dtype in (FLOAT32, np.int16) and depth % fold == target.lanes % fold == 0)
-    ]
+    # The quantiser of int16 rows pads them to whole steps.
+    folds = [fold for fold in (1, 2, 4, 8, 16) if target.lanes % fold == 0]
+    folds = [fold for fold in folds if fold == 1 or dtype == np.int16 or (dtype == FLOAT32 and depth % fold == 0)]
     return min(
         (
-            Tile(min(_MAX_TILE_ROWS, (target.registers - spare - vectors) // vectors), vectors, fold)
+            Tile(min(_MAX_TILE_ROWS, (target.registers - spare - held * vectors) // vectors), vectors, fold, paired)
             for fold in folds
             for vectors in range(1, target.registers // 6 + 1)
         ),
@@ -98,10 +104,10 @@ def lay_out(packed: np.ndarray, weights: np.ndarray, width: int, across: int) ->
     last[..., : columns - whole, :], last[..., columns - whole :, :] = weights[..., whole:, :], 0
 
 
-def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> MatrixB:
+def pack(memory: Selection, weights: np.ndarray, taps: int = 1, tile: Tile | None = None) -> MatrixB:
     """Constant weights of shape (groups, taps * depth, columns), as the kernel reads them."""
     groups, depth, columns = weights.shape
-    tile = choose_tile(memory.target, columns, weights.dtype, depth // taps * weights.itemsize // 4, taps)
+    tile = tile or choose_tile(memory.target, columns, weights.dtype, depth // taps * weights.itemsize // 4, taps)
     each, across = tile.fold * 4 // weights.itemsize, memory.target.lanes // tile.fold
     by_step = weights.reshape(groups, depth // each, each, columns).swapaxes(2, 3)
     has_zero_point = weights.dtype == np.int8 and memory.target.is_x86
@@ -109,4 +115,5 @@ def pack(memory: Selection, weights: np.ndarray, taps: int = 1) -> MatrixB:
     start, packed = memory.blank((groups, depth * ceil_divide(columns, across) * across), weights.dtype)
     lay_out(packed, by_step, tile.vectors * across, across)
     precision = "bfloat16" if weights.dtype == np.uint16 else weights.dtype.name
-    return MatrixB(start, depth // each // taps, columns, tile, groups, compensation=compensation, precision=precision)
+    steps = depth // taps * weights.itemsize // 4 // tile.words
+    return MatrixB(start, steps, columns, tile, groups, compensation=compensation, precision=precision)

@@ -47,7 +47,7 @@ def _pointwise(memory: Selection, node: Node) -> Iterator[Launch]:
         outer=outer,
         steps=inner.strides,
         length=length,
-        expression=_expression(node),
+        expression=vector_math.with_gelu(_expression(node), node.operands),
         dtypes=[value.dtype.name for value in node.operands],
     )
 

@@ -66,7 +66,7 @@ def product(
         loops = loops._replace(block_steps=Passed(loops.block_steps))
     launch.add(left=left, right=right, epilogue=epilogue, window=window, loops=loops)
     launch.hides_fetches = right.pitch is None
-    variant = "paired" if tile.paired else right.precision
+    variant = "paired" if tile.paired and right.precision == "float32" else right.precision
     launch.name = "gemm" if variant == "float32" else f"gemm_{variant}"
     return launch
 

@@ -177,7 +177,7 @@ class _Levels:
         k, size = self._k, self._size
         starts = [self._sums + k.select(row < rows, row * size * k.lanes, 0) for row in range(size)]
         offsets = [k.select(column < columns, column * k.lanes, 0) for column in range(size)]
-        levels = k.sum_neighbours([start.load(offset) for start in starts for offset in offsets], k.lanes)
+        levels = k.fold_neighbours([start.load(offset) for start in starts for offset in offsets], k.lanes)
         total, quietest = (k.lane(k.across(functools.reduce(f, levels), f)) for f in (operator.add, k.smaller))
         return total * (QUIETEST_OUTPUT / (len(levels) * k.lanes)) - quietest <= 0
 
