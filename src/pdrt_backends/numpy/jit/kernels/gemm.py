@@ -229,9 +229,8 @@ class _Gemm:
         words = [pointer.as_("float") + step * self.tile.words for pointer in pointers]
         # All the pairs come first, so that only their weights need registers.
         for lines in ((0, 1), (2,)) if self.tile.paired else ((0,),):
-            right = [
-                [line.load((at * vectors + index) * k.lanes, counts[index]) for at in lines] for index in range(vectors)
-            ]
+            starts = [line + at * vectors * k.lanes for at in lines]
+            right = [[start.load(index * k.lanes, count) for start in starts] for index, count in enumerate(counts)]
             for row, start in enumerate(words):
                 left = [start.repeated(at * fold, fold) for at in lines]
                 for index, weights in enumerate(right, row * vectors):

@@ -52,7 +52,7 @@ class Im2col(NamedTuple):
 
 
 class RowTable:
-    """Where each row of a block of A starts, in bytes. Past the last row it repeats that one, so every tile is whole."""
+    """Where each row of a block of A starts, in bytes. The last row repeats, so that every tile is whole."""
 
     def __init__(self, x: Rows, window: Im2col | None, most_rows: int) -> None:
         k, self._window = x.start.k, window

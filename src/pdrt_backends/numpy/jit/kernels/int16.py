@@ -33,8 +33,8 @@ _TINY, _HUGE = 1e-30, 1e37
 """Outside these, a sum of squares may have underflowed or overflowed."""
 _SIDE_BY_SIDE = 4
 """Vectors in one trip of a loop."""
-_MOST_ROWS_AT_ONCE = 8
-"""Rows share the instructions that sum across lanes and take roots."""
+_MOST_ROWS_IN_BLOCK, _FLOATS_IN_BLOCK = 64, 4096
+"""Each stage of quantising takes a block of rows that stays in L1, so that none waits for the one before."""
 
 
 def cycles(target: Target, taps: int, depth: int, columns: int) -> float:
@@ -147,43 +147,49 @@ def quantize_rows(
     k: Emitter, work: Work, x: Rows, out: Rows, groups: int, depth: int, words: int, tile: Tile, window: Im2col | None
 ) -> None:
     """Each group of a row, which with a window is im2col's, becomes `Levels`."""
-    taps, at_once = math.prod(window.taps) if window else 1, min(_MOST_ROWS_AT_ONCE, k.lanes)
-    sources, targets = k.stack("ptr", at_once * taps), k.stack("i64", 2 * at_once)
-    by_lane, (steps, factors, totals) = k.stack("float", at_once * k.lanes), (k.stack("float", k.lanes) for _ in "sft")
+    taps = math.prod(window.taps) if window else 1
+    block = min(-(-_FLOATS_IN_BLOCK // (taps * depth * k.lanes)) * k.lanes, _MOST_ROWS_IN_BLOCK)
+    sources, targets = k.stack("ptr", block * taps), k.stack("i64", 2 * block)
+    by_lane, (steps, factors, totals) = k.stack("float", block * k.lanes), (k.stack("float", block) for _ in range(3))
 
-    def parts(slot: Int) -> tuple[_Row, Levels]:
-        group = targets[at_once + slot] if groups > 1 else 0
-        return _Row(sources + slot * taps, depth, taps), Levels(out[targets[slot]], groups, words, group)
+    def row(slot: Int) -> _Row:
+        return _Row(sources + slot * taps, depth, taps)
 
-    def gathered(pointer: Pointer, combine: Callable[[Reg, Reg], Reg] = operator.add) -> Reg:
-        return k.fold_neighbours([pointer.load(slot * k.lanes) for slot in range(at_once)], k.lanes, combine)[0]
+    def levels(slot: Int) -> Levels:
+        return Levels(out[targets[slot]], groups, words, targets[block + slot] if groups > 1 else 0)
 
-    for slot in range(at_once):
-        by_lane.store(k.constant(1), slot * k.lanes)
-    for first in k.loop(work.start * groups, work.stop * groups, at_once):
-        count = k.smaller(at_once, work.stop * groups - first)
+    def gathered(pointer: Pointer, slot: Int, combine: Callable[[Reg, Reg], Reg] = operator.add) -> Reg:
+        """A lane for each row from `slot` on. Those past the last row are never read."""
+        vectors = [(pointer + slot * k.lanes).load(index * k.lanes) for index in range(k.lanes)]
+        return k.fold_neighbours(vectors, k.lanes, combine)[0]
+
+    for first in k.loop(work.start * groups, work.stop * groups, block):
+        count = k.smaller(block, work.stop * groups - first)
         sizes = (UNBOUNDED, *(window.output_sizes if window else ()), *[groups] * (groups > 1))
         for index, at in k.grid(first, first + count, sizes):
             slot, group = index - first, at.pop() if groups > 1 else 0
-            targets[slot], targets[at_once + slot] = index // groups, group
-            row = _Row(sources + slot * taps, depth, taps)
+            targets[slot], targets[block + slot] = index // groups, group
             for tap, source in enumerate(window.pixels(x, at) if window else [x[at[0]]]):
-                row.starts[tap] = (source + group * depth).address
-            by_lane.store(row.squares(), slot * k.lanes)
-        # No element is larger than the root of its lane's sum.
-        total, loudest = gathered(by_lane), gathered(by_lane, k.larger)
-        squared = k.larger(loudest * (_LENGTH / _largest_level(tile)) ** 2, total)
-        step = k.call(total.type, "llvm.sqrt", squared) * (1 / _LENGTH)
-        for pointer, value in (steps, step), (factors, 1 / step), (totals, total):
-            pointer.store(value)
+                row(slot).starts[tap] = (source + group * depth).address
+            by_lane.store(row(slot).squares(), slot * k.lanes)
+        for slot in k.loop(0, count, k.lanes):
+            # No element is larger than the root of its lane's sum.
+            total, loudest = gathered(by_lane, slot), gathered(by_lane, slot, k.larger)
+            squared = k.larger(loudest * (_LENGTH / _largest_level(tile)) ** 2, total)
+            step = k.call(total.type, "llvm.sqrt", squared) * (1 / _LENGTH)
+            for pointer, value in (steps, step), (factors, 1 / step), (totals, total):
+                pointer.store(value, slot)
         for slot in k.loop(0, count):
-            _store_row(*parts(slot), steps[slot], factors.broadcast(slot), totals[slot], _largest_level(tile))
+            _store_row(
+                row(slot), levels(slot), steps[slot], factors.broadcast(slot), totals[slot], _largest_level(tile)
+            )
         if tile.paired:
             for slot in k.loop(0, count):
-                by_lane.store(_crossed(parts(slot)[1].start, words, tile.fold), slot * k.lanes)
-            totals.store(gathered(by_lane.as_("i32")))
+                by_lane.store(_crossed(levels(slot).start, words, tile.fold), slot * k.lanes)
+            for slot in k.loop(0, count, k.lanes):
+                totals.store(gathered(by_lane.as_("i32"), slot), slot)
             for slot in k.loop(0, count):
-                parts(slot)[1].compensation[0] = totals.as_("i32")[slot]
+                levels(slot).compensation[0] = totals.as_("i32")[slot]
 
 
 def _store_row(row: _Row, levels: Levels, step: Reg, factor: Reg, squares: Reg, largest: int) -> None:
@@ -218,9 +224,7 @@ def _crossed(levels: Pointer, words: int, fold: int) -> Reg:
 
     def add(start: Int, length: int) -> None:
         for index, offset in enumerate(range(0, length - 2 * fold, k.lanes)):
-            firsts = k.vector(
-                "i1", [int(at // fold % 3 == 0 and at < length) for at in range(offset, offset + k.lanes)]
-            )
+            firsts = k.vector("i1", [int(at // fold % 3 == 0) for at in range(offset, offset + k.lanes)])
             first, second = (levels.load(start + offset + shift, length - offset - shift) for shift in (0, fold))
             sums[index % 2] = dot_products.accumulate(sums[index % 2], k.select(firsts, first, 0), second, "int16")
 
