@@ -15,6 +15,7 @@ from pdrt_backends.numpy.native.planning import fetch_pace
 from pdrt_backends.numpy.native.target import Target
 
 _MOST_STREAMS = 4
+_GROWTH = 1.9
 _FEWEST_UNITS = 6
 """Units may grow from pixels to lines, but not to whole images, which would leave threads idle."""
 
@@ -51,6 +52,10 @@ class Chain:
         self.launches.append(launch)
         self.factors.append(factor)
         return True
+
+    def could_join(self, launches: Sequence[Launch], target: Target) -> bool:
+        trial = Chain(self.units, [*self.launches], [*self.factors])
+        return all(trial.join(launch, target) for launch in launches)
 
     def _passes_locally(self, reader: Launch) -> bool:
         reads = [access for access in reader.accesses if not access.writes]
@@ -101,7 +106,7 @@ def chain(launches: Sequence[Launch], target: Target) -> list[Chain]:
         sources = [buffer for launch in group for buffer in launch.buffers(writes=False)]
         producers = {each for buffer in sources for each in writers.get(buffer, ())}
         position = max(map(chains.index, producers), default=len(chains) - 1)
-        follows_producer = bool(producers) and len(group) == 1
+        follows_producer = bool(producers) and chains[position].could_join(group, target)
         for launch in group:
             may_join = follows_producer or launch is not group[0]
             if not (may_join and chains[position].join(launch, target)):
@@ -113,24 +118,29 @@ def chain(launches: Sequence[Launch], target: Target) -> list[Chain]:
 
 
 def _groups(launches: Sequence[Launch]) -> Iterator[list[Launch]]:
-    """A launch that writes more than it reads waits for its one reader, so that the larger tensor stays in cache."""
-    waiting: dict[Buffer, Launch] = {}
+    """Some launches wait for the first reader of their result, so that the larger tensor is swept only once."""
+    waiting: dict[Buffer, list[Launch]] = {}
     readers = Counter(buffer for launch in launches for buffer in launch.buffers(writes=False))
     local_reads = {each.buffer for launch in launches for each in launch.accesses if each.local and not each.writes}
+    local_writers = Counter(
+        each.buffer for launch in launches for each in launch.accesses if each.local and each.writes
+    )
 
     for launch in launches:
         result, *others = launch.buffers(writes=True)
         is_temporary = not others and result.value is None
-        has_one_local_reader = readers[result] == 1 and result in local_reads
         bytes_read = sum(typical(each.bytes) for each in launch.buffers(writes=False))
-        expands = typical(result.bytes) > 2 * bytes_read
-        if is_temporary and has_one_local_reader and expands and result not in waiting:
-            waiting[result] = launch
+        expands = typical(result.bytes) >= _GROWTH * bytes_read
+        has_one_local_reader = readers[result] == 1 and result in local_reads
+        follows_nothing = not any(each.local and not each.writes for each in launch.accesses)
+        fills_a_part = local_writers[result] > 1 and follows_nothing
+        if is_temporary and expands and (has_one_local_reader or fills_a_part):
+            waiting.setdefault(result, []).append(launch)
         else:
             yield list(_with_awaited(launch, waiting))
 
 
-def _with_awaited(launch: Launch, waiting: dict[Buffer, Launch]) -> Iterator[Launch]:
-    for earlier in [waiting.pop(buffer) for buffer in launch.buffers(writes=False) if buffer in waiting]:
+def _with_awaited(launch: Launch, waiting: dict[Buffer, list[Launch]]) -> Iterator[Launch]:
+    for earlier in [each for buffer in launch.buffers(writes=False) for each in waiting.pop(buffer, ())]:
         yield from _with_awaited(earlier, waiting)
     yield launch

@@ -26,7 +26,7 @@ def _launch(memory: Selection, node: Node, generator: Callable[..., None], reads
         generator,
         images * height,
         width * (4 + (reads + 1) * dims.ceil_divide(channels, memory.target.lanes)),
-        x=memory.rows(x),
+        x=memory.rows(x).swept(0),
         out=memory.result(node).locally(),
         input_sizes=x.shape[1:3],
         output_sizes=(height, width),
