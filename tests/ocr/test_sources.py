@@ -59,7 +59,7 @@ def test_each_form_is_read(reader, form):
 def test_every_source_gives_blue_first(form):
     red = Image.new("RGB", (40, 40), "red")
     (picture,) = decoded(red if form == "Pillow" else saved(red, form), None)
-    np.testing.assert_allclose(picture.pixels[20, 20], [0, 0, 255], atol=3)
+    np.testing.assert_allclose(picture.pixels()[20, 20], [0, 0, 255], atol=3)
 
 
 @pytest.mark.parametrize("kind", ["TIFF", "PDF"])
@@ -83,7 +83,7 @@ def test_a_pdf_is_drawn_at_200_dpi_or_as_finely_as_it_was_scanned(reader):
     (typed,) = reader.read(pdf_of(288, 144, b"BT /F 12 Tf 20 100 Td (garden house) Tj ET"))
     assert (typed.width, typed.height, letters(typed.lines)) == (800, 400, ["gardenhouse"])
     (scanned,) = decoded(saved(Image.new("L", (1200, 600)), "PDF", resolution=600), None)
-    np.testing.assert_allclose(scanned.pixels.shape, (600, 1200, 3), atol=1)
+    np.testing.assert_allclose(scanned.pixels().shape, (600, 1200, 3), atol=1)
 
 
 def test_a_folder_gives_its_pictures_in_natural_order(tmp_path):

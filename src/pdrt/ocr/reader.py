@@ -27,6 +27,8 @@ T = TypeVar("T")
 SIZES = "tiny", "small", "medium"
 _MOST_PAGES_AT_ONCE = 16
 """Each takes a detector's working memory."""
+_FILES_FOR_EACH_THREAD = 4
+"""They take no memory while they wait, and give the other threads work while one has a huge page."""
 _PAGES_SHARING_BATCHES = 4
 _VERTICAL = 1.5
 """A box's height over its width."""
@@ -88,10 +90,9 @@ class Reader:
         """
         pool = ThreadPoolExecutor(self.threads, "pdrt-ocr")
         try:
-            finding = (pool.submit(self._find, each, keep_pictures) for each in decoded(sources, password))
-            found = map(Future.result, _ahead(finding, min(self.threads, _MOST_PAGES_AT_ONCE)))
+            found = self._find_all(pool, decoded(sources, password), keep_pictures)
             groups = iter(lambda: list(itertools.islice(found, _PAGES_SHARING_BATCHES)), [])
-            for pages in _ahead((self._start_reading(pool, group) for group in groups), 1):
+            for pages in _one_ahead(self._start_reading(pool, group) for group in groups):
                 for page in pages:
                     if isinstance(page, Page):
                         yield page
@@ -102,10 +103,24 @@ class Reader:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def _find_all(
+        self, pool: ThreadPoolExecutor, pictures: Iterable[Picture | InputError], keep_pictures: bool
+    ) -> Iterator[_Found | InputError]:
+        jobs = deque[Future[_Found | InputError]]()
+        for each in pictures:
+            jobs.append(pool.submit(self._find, each, keep_pictures))
+            is_file = isinstance(each, Picture) and callable(each.content)
+            while len(jobs) > min(self.threads * (_FILES_FOR_EACH_THREAD if is_file else 1), _MOST_PAGES_AT_ONCE):
+                yield jobs.popleft().result()
+        yield from map(Future.result, jobs)
+
     def _find(self, given: Picture | InputError, keep_picture: bool) -> _Found | InputError:
         if isinstance(given, InputError):
             return given
-        source, number, picture = given
+        try:
+            picture = given.pixels()
+        except InputError as error:
+            return error
         height, width = picture.shape[:2]
         turns = self._page_orientation.turns(picture) if self._page_orientation else 0
         upright = np.ascontiguousarray(np.rot90(picture, turns))
@@ -118,7 +133,9 @@ class Reader:
                 box, line = np.roll(box, 2, 0), line[::-1, ::-1]
             boxes.append(box)
             lines.append(line)
-        return _Found(Page(source, number, width, height, [], picture if keep_picture else None), boxes, lines)
+        return _Found(
+            Page(given.source, given.number, width, height, [], picture if keep_picture else None), boxes, lines
+        )
 
     def _start_reading(self, pool: ThreadPoolExecutor, group: list[_Found | InputError]) -> Iterator[Page | InputError]:
         """The jobs are queued at once, and awaited when the result is iterated."""
@@ -149,11 +166,10 @@ def _turned_back(boxes: np.ndarray, turns: int, shape: tuple[int, ...]) -> np.nd
     return boxes
 
 
-def _ahead(items: Iterable[T], count: int) -> Iterator[T]:
-    """Each item once `count` later ones have been drawn, so that their work is under way."""
-    drawn = deque[T]()
+def _one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """Each item once the next has been drawn, so that its work is under way."""
+    drawn: list[T] = []
     for item in items:
-        drawn.append(item)
-        if len(drawn) > count:
-            yield drawn.popleft()
+        yield from drawn
+        drawn = [item]
     yield from drawn

@@ -1,8 +1,9 @@
 """From paths, bytes and arrays to the pixels of their pages."""
 
+import functools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,12 +22,18 @@ _BYTES = bytes, bytearray, memoryview
 _PDF_START = re.compile(rb"(?!\xff\xd8|\x89PNG|II|MM).{0,1024}?%PDF-\d", re.DOTALL)
 """A PDF may have other bytes before its header, and a picture may mention one."""
 
+Pixels = np.ndarray | Callable[[], np.ndarray]
+
 
 class Picture(NamedTuple):
     source: str
     number: int
-    pixels: np.ndarray
-    """Blue, green and red."""
+    content: Pixels
+    """A file that is one picture waits to be decoded, so that any thread can do that."""
+
+    def pixels(self) -> np.ndarray:
+        """Blue, green and red. Call it once."""
+        return self.content() if callable(self.content) else self.content
 
 
 def each_source(sources: Any) -> Iterator[Any]:
@@ -80,7 +87,7 @@ def count_pages(source: str | Path | bytes, password: str | None) -> int:
         return 1
 
 
-def _pages(source: Any, label: str, password: str | None) -> Iterable[np.ndarray]:
+def _pages(source: Any, label: str, password: str | None) -> Iterable[Pixels]:
     if isinstance(source, np.ndarray):
         return [_from_array(source, label)]
     if isinstance(source, Image.Image):
@@ -93,7 +100,8 @@ def _pages(source: Any, label: str, password: str | None) -> Iterable[np.ndarray
         from pdrt.ocr import pdf
 
         return pdf.read_pages(file, label, password)
-    return pictures.read_pages(file, "bgr", label)
+    pages = pictures.read_pages(file, "bgr", label)
+    return [functools.partial(next, pages)] if pictures.is_one_picture(file, label) else pages
 
 
 def _is_pdf(file: Path | bytes) -> bool:

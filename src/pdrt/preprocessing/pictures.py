@@ -21,6 +21,8 @@ _JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = b"".join(b"\xaa" * 64 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8)) + b"\xaa" * 64
 """Stray data around each restart marker. A decoder skips it unless it still lacks pixels."""
 _NOTABLE_SHARE = 0.02
+_PIXELS_IN_STRIP = 1 << 16
+"""Converting a whole picture would make two more copies of it."""
 
 
 def check_size(height: int, width: int, what: str) -> None:
@@ -42,8 +44,17 @@ def as_pixels(picture: Image.Image, channels: str, label: str) -> np.ndarray:
         picture = ImageOps.exif_transpose(picture)
     picture = _opaque(_eight_bit(picture, label))
     mode, layout = ("L", "L") if channels == "grey" else ("RGB", channels.upper())
-    data = (picture if picture.mode == mode else picture.convert(mode)).tobytes("raw", layout)
-    return np.frombuffer(data, np.uint8).reshape(picture.height, picture.width, -1)
+    pixels = np.empty((picture.height, picture.width, len(layout)), np.uint8)
+    lines = -(-_PIXELS_IN_STRIP // picture.width)
+    for top in range(0, picture.height, lines):
+        strip, target = (
+            picture.crop((0, top, picture.width, min(top + lines, picture.height))),
+            pixels[top : top + lines],
+        )
+        target.ravel()[:] = np.frombuffer(
+            (strip if strip.mode == mode else strip.convert(mode)).tobytes("raw", layout), np.uint8
+        )
+    return pixels
 
 
 def read_picture(path: Path, channels: str) -> np.ndarray:
@@ -54,6 +65,12 @@ def read_picture(path: Path, channels: str) -> np.ndarray:
 def count_pages(source: Path | bytes) -> int:
     with _opened(source, str(source) if isinstance(source, Path) else "The picture") as opened:
         return sum(1 for _ in _pages(opened))
+
+
+def is_one_picture(source: Path | bytes, label: str) -> bool:
+    """From its header alone."""
+    with _opened(source, label) as opened:
+        return opened.format in _ONE_PAGE_FORMATS or not getattr(opened, "is_animated", False)
 
 
 @contextmanager

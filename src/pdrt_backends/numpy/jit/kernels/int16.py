@@ -10,7 +10,7 @@ the terms that cancel may wrap around, and only the sum of two levels has to fit
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Emitter, Int, Pointer, Re
 from pdrt_backends.numpy.jit.kernels import dot_products
 from pdrt_backends.numpy.jit.kernels.im2col import Im2col
 from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Tile, choose_tile, pack
+from pdrt_backends.numpy.jit.kernels.row_blocks import Partials, RowBlocks
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
 from pdrt_backends.numpy.jit.vector_math import ROUNDER, absolute
@@ -33,8 +34,6 @@ _TINY, _HUGE = 1e-30, 1e37
 """Outside these, a sum of squares may have underflowed or overflowed."""
 _SIDE_BY_SIDE = 4
 """Vectors in one trip of a loop."""
-_MOST_ROWS_IN_BLOCK, _FLOATS_IN_BLOCK = 64, 4096
-"""Each stage of quantising takes a block of rows that stays in L1, so that none waits for the one before."""
 
 
 def cycles(target: Target, taps: int, depth: int, columns: int) -> float:
@@ -148,55 +147,48 @@ def quantize_rows(
 ) -> None:
     """Each group of a row, which with a window is im2col's, becomes `Levels`."""
     taps = math.prod(window.taps) if window else 1
-    block = min(-(-_FLOATS_IN_BLOCK // (taps * depth * k.lanes)) * k.lanes, _MOST_ROWS_IN_BLOCK)
-    sources, targets = k.stack("ptr", block * taps), k.stack("i64", 2 * block)
-    by_lane, (steps, factors, totals) = k.stack("float", block * k.lanes), (k.stack("float", block) for _ in range(3))
+    blocks = RowBlocks(k, taps * depth)
+    sources, (rows, row_groups) = k.stack("ptr", blocks.size * taps), (k.stack("i64", blocks.size) for _ in range(2))
+    steps, factors, totals = (k.stack("float", blocks.size) for _ in range(3))
+    squares, crossed = Partials(k, blocks), Partials(k, blocks, "i32")
 
     def row(slot: Int) -> _Row:
         return _Row(sources + slot * taps, depth, taps)
 
     def levels(slot: Int) -> Levels:
-        return Levels(out[targets[slot]], groups, words, targets[block + slot] if groups > 1 else 0)
+        return Levels(out[rows[slot]], groups, words, row_groups[slot] if groups > 1 else 0)
 
-    def gathered(pointer: Pointer, slot: Int, combine: Callable[[Reg, Reg], Reg] = operator.add) -> Reg:
-        """A lane for each row from `slot` on. Those past the last row are never read."""
-        vectors = [(pointer + slot * k.lanes).load(index * k.lanes) for index in range(k.lanes)]
-        return k.fold_neighbours(vectors, k.lanes, combine)[0]
-
-    for first in k.loop(work.start * groups, work.stop * groups, block):
-        count = k.smaller(block, work.stop * groups - first)
+    for first, count in blocks.over(work.start * groups, work.stop * groups):
         sizes = (UNBOUNDED, *(window.output_sizes if window else ()), *[groups] * (groups > 1))
         for index, at in k.grid(first, first + count, sizes):
             slot, group = index - first, at.pop() if groups > 1 else 0
-            targets[slot], targets[block + slot] = index // groups, group
+            rows[slot], row_groups[slot] = index // groups, group
             for tap, source in enumerate(window.pixels(x, at) if window else [x[at[0]]]):
                 row(slot).starts[tap] = (source + group * depth).address
-            by_lane.store(row(slot).squares(), slot * k.lanes)
+            squares[slot] = row(slot).squares()
         for slot in k.loop(0, count, k.lanes):
             # No element is larger than the root of its lane's sum.
-            total, loudest = gathered(by_lane, slot), gathered(by_lane, slot, k.larger)
+            total, loudest = squares.combined(slot), squares.combined(slot, k.larger)
             squared = k.larger(loudest * (_LENGTH / _largest_level(tile)) ** 2, total)
             step = k.call(total.type, "llvm.sqrt", squared) * (1 / _LENGTH)
             for pointer, value in (steps, step), (factors, 1 / step), (totals, total):
                 pointer.store(value, slot)
         for slot in k.loop(0, count):
-            _store_row(
-                row(slot), levels(slot), steps[slot], factors.broadcast(slot), totals[slot], _largest_level(tile)
-            )
+            _store_row(row(slot), levels(slot), steps[slot], factors.broadcast(slot), totals[slot], tile)
         if tile.paired:
             for slot in k.loop(0, count):
-                by_lane.store(_crossed(levels(slot).start, words, tile.fold), slot * k.lanes)
+                crossed[slot] = _crossed(levels(slot).start, words, tile.fold)
             for slot in k.loop(0, count, k.lanes):
-                totals.store(gathered(by_lane.as_("i32"), slot), slot)
+                totals.store(crossed.combined(slot), slot)
             for slot in k.loop(0, count):
                 levels(slot).compensation[0] = totals.as_("i32")[slot]
 
 
-def _store_row(row: _Row, levels: Levels, step: Reg, factor: Reg, squares: Reg, largest: int) -> None:
+def _store_row(row: _Row, levels: Levels, step: Reg, factor: Reg, squares: Reg, tile: Tile) -> None:
     """The step of a row that is NaN or infinite is so too."""
     k, terms, halves, scale = row.k, row.taps * row.depth, levels.start.as_("i16"), [step, factor]
     with k.when((squares < _TINY) | (squares > _HUGE), scale):
-        step = row.peak() * max(math.sqrt(terms) / _LENGTH, 1 / largest)
+        step = row.peak() * max(math.sqrt(terms) / _LENGTH, 1 / _largest_level(tile))
         scale[:] = step, k.splat(1 / step)
     levels.step[0] = scale[0]
     for position in range(terms, 2 * known(levels.words), k.lanes):

@@ -12,7 +12,6 @@ that is enough.
 
 import functools
 import math
-import operator
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from pdrt.graph.dims import Size, ceil_divide, known, typical
 from pdrt.passes.core.fast_sums import LOUDEST_INPUT, inverse_sizes, row_blocks
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Tile, lay_out
+from pdrt_backends.numpy.jit.kernels.row_blocks import Partials, RowBlocks
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
 from pdrt_backends.numpy.jit.vector_math import absolute
@@ -80,25 +80,41 @@ def balance(k: Emitter, work: Work, x: Rows, out: Rows, gains: Pointer, partners
     A row that must be summed plainly is not scaled, and has a negative scale to say so.
     `partners` has the gain of the next element where an element starts a pair, and zero elsewhere.
     """
-    for row in k.loop(work.start, work.stop):
-        source, target, sizes = x[row], out[row], [k.constant(0)] * 2
-        for offset, count in k.vectors(depth, sizes):
-            size = absolute(source.load(offset, count) * gains.load(offset, count))
-            sizes[:] = [sizes[0] + size, k.larger(size, sizes[1])]
-        total, peak = k.lane(k.across(sizes[0], operator.add)), k.lane(k.across(sizes[1], k.larger))
-        # Near the root mean square, with no square that could overflow.
-        scale = math.prod(k.call("float", "llvm.sqrt", each) for each in (total * (0.4 / depth), peak))
-        is_even = (peak <= total * LOUDEST_INPUT) & (total < math.inf)
-        inverse, crossed = k.splat(k.select(is_even, 1 / k.larger(1e-37, scale), 1)), [k.constant(0)]
-        scale = k.select(is_even, scale, -1)
-        for offset, count in k.vectors(depth - 1, crossed):
-            value = source.load(offset, count) * gains.load(offset, count) * inverse
-            target.store(value, offset, count)
-            partner = source.load(offset + 1, count) * partners.load(offset, count) * inverse
-            crossed[0] = k.fma(value, partner, crossed[0])
-        last = source[depth - 1] * gains[depth - 1] * k.lane(inverse)
-        for index, value in enumerate([last, *[0] * (-depth % 3), k.lane(k.across(crossed[0], operator.add)), scale]):
-            target[depth - 1 + index] = value
+    blocks = RowBlocks(k, depth)
+    totals, peaks = Partials(k, blocks), Partials(k, blocks)
+    scales, inverses, crossed = (k.stack("float", blocks.size) for _ in range(3))
+    for first, rows in blocks.over(work.start, work.stop):
+        for slot in k.loop(0, rows):
+            sizes = [k.constant(0)] * 2
+            for offset, count in k.vectors(depth, sizes):
+                size = absolute(x[first + slot].load(offset, count) * gains.load(offset, count))
+                sizes[:] = [sizes[0] + size, k.larger(size, sizes[1])]
+            totals[slot], peaks[slot] = sizes
+        for slot in k.loop(0, rows, k.lanes):
+            total, peak = totals.combined(slot), peaks.combined(slot, k.larger)
+            # Near the root mean square, with no square that could overflow.
+            scale = math.prod(k.call(peak.type, "llvm.sqrt", each) for each in (total * (0.4 / depth), peak))
+            is_even = (peak <= total * LOUDEST_INPUT) & (total < math.inf)
+            inverses.store(k.select(is_even, 1 / k.larger(1e-37, scale), 1), slot)
+            scales.store(k.select(is_even, scale, -1), slot)
+        for slot in k.loop(0, rows):
+            source, target, inverse, sums = (
+                x[first + slot],
+                out[first + slot],
+                inverses.broadcast(slot),
+                [k.constant(0)],
+            )
+            for offset, count in k.vectors(depth - 1, sums):
+                value = source.load(offset, count) * gains.load(offset, count) * inverse
+                target.store(value, offset, count)
+                partner = source.load(offset + 1, count) * partners.load(offset, count) * inverse
+                sums[0] = k.fma(value, partner, sums[0])
+            target[depth - 1], totals[slot] = source[depth - 1] * gains[depth - 1] * inverses[slot], sums[0]
+        for slot in k.loop(0, rows, k.lanes):
+            crossed.store(totals.combined(slot), slot)
+        for slot in k.loop(0, rows):
+            for index, value in enumerate([*[0] * (-depth % 3), crossed[slot], scales[slot]]):
+                out[first + slot][depth + index] = value
 
 
 def unpaired(row: Pointer, panel: Pointer, steps: Int, sums: list[Reg], compensations: list[Reg]) -> list[Reg]:
