@@ -302,6 +302,12 @@ class _Substitution:
         return self._results[atom]
 
 
+def with_factors(size: Size, change: Callable[[Size], Size]) -> Size:
+    """`size` with `change` applied to each factor of each of its terms."""
+    factors = ([change(Dim({(atom,): 1})) for atom in term] for term in _terms(size))
+    return sum(math.prod(each, start=scale) for each, scale in zip(factors, _terms(size).values()))
+
+
 def declared(size: Size) -> int | None:
     """The value of `size` if the inputs had their declared sizes, or None where the file declares none."""
     if any(symbol.hint is None for symbol in symbols_in(size)):

@@ -2,7 +2,7 @@
 
 from pdrt.compiled.size_functions import are_equal
 from pdrt.graph import Graph
-from pdrt.graph.dims import Call, Dim, Size, atom_of, symbols_in
+from pdrt.graph.dims import Call, Dim, Size, atom_of, symbols_in, with_factors
 
 
 def unify_sizes(graph: Graph) -> bool:
@@ -12,7 +12,8 @@ def unify_sizes(graph: Graph) -> bool:
     def chosen(size: Size) -> Size:
         while size in spelling:
             size = spelling[size]
-        return size
+        respelt = with_factors(size, lambda factor: spelling.get(factor, factor))
+        return size if respelt == 1 else respelt
 
     for node in graph.nodes:
         test = atom_of(node.attrs["holds"]) if node.op == "check" else None
@@ -21,9 +22,9 @@ def unify_sizes(graph: Graph) -> bool:
         if all(symbol.source in inputs for symbol in symbols_in(test.arguments)):
             a, b = (each if isinstance(each, tuple) else (each,) for each in test.arguments)
             for pair in zip(a, b):
-                kept, dropped = sorted(map(chosen, pair), key=lambda size: isinstance(size, Dim))
+                kept, dropped = sorted(map(chosen, pair), key=lambda size: (isinstance(size, Dim), bool(atom_of(size))))
                 # A literal 1 would turn an axis into a broadcast that the fused nodes were not built for.
-                if isinstance(dropped, Dim) and kept not in (dropped, 1):
+                if isinstance(dropped, Dim) and kept not in (dropped, 1, *spelling):
                     spelling[dropped] = kept
     changed = False
     for value in (value for node in graph.walk() for value in node.outputs) if spelling else ():

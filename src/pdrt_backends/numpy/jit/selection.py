@@ -76,6 +76,11 @@ class Selection:
     def temporary(self, rows: Size, pitch: Size, dtype: Any = FLOAT32) -> Rows:
         return Rows(Access(Buffer(rows * pitch * np.dtype(dtype).itemsize), np.dtype(dtype)), pitch)
 
+    def padded_rows(self, rows: Size, length: int) -> Rows:
+        """A local temporary of whole vectors, whose pitch does not put the rows of a tile in one cache set."""
+        vectors = -(-length // self.target.lanes)
+        return self.temporary(rows, (vectors + (vectors % 8 == 0)) * self.target.lanes).locally()
+
     def view(self, value: Value) -> View:
         view = self.views[value]
         source = view.buffer.value

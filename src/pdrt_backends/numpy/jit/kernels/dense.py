@@ -14,7 +14,7 @@ from pdrt_backends.numpy.jit.kernels.products import product, products_with
 from pdrt_backends.numpy.jit.launch import Launch
 from pdrt_backends.numpy.jit.selection import Selection, selects
 
-FEW_CHANNELS = 12
+FEW_CHANNELS = 8
 """With fewer, finding each tap costs more than multiplying it, so the image is padded and a line of taps is one."""
 
 

@@ -15,13 +15,11 @@ from pdrt_backends.numpy.jit.kernels import dot_products, int16, winograd_inner_
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue
 from pdrt_backends.numpy.jit.kernels.im2col import Im2col, RowTable
 from pdrt_backends.numpy.jit.kernels.panels import MatrixB
+from pdrt_backends.numpy.jit.kernels.prefetching import NO_STREAMS, Prefetcher
 from pdrt_backends.numpy.jit.launch import Rows, StagedSize, Streams, Work
 
 _TILES_IN_BLOCK = 32
 _FLOATS_IN_LINE = 16
-_LINE_BITS = 6
-_FRACTION_BITS = 12
-_NO_STREAMS = Streams(0, ())
 
 
 class Loops(NamedTuple):
@@ -77,11 +75,10 @@ class _Gemm:
         epilogue: Epilogue,
         window: Im2col | None,
         loops: Loops,
-        streams: Streams = _NO_STREAMS,
+        streams: Streams = NO_STREAMS,
     ) -> None:
         self.k, self.left, self.right = k, left, right
         self.epilogue, self.streams = epilogue, streams
-        self.cursors = k.stack("i64", 2 * len(streams.each) + 1)
         self.tile = right.tile
         self.taps = math.prod(window.taps) if window else 1
         self.width = self.tile.vectors * k.lanes
@@ -93,10 +90,8 @@ class _Gemm:
     def emit(self, work: Work) -> None:
         k, right, columns = self.k, self.right, self.width // self.tile.fold
         panels, whole = right.panels(k.lanes), right.columns // columns
-        for index, (start, pace) in enumerate(self.streams.each):
-            self.cursors[2 * index] = (start.word + work.stop * pace) << _FRACTION_BITS
-            products = right.groups * right.vectors(k.lanes) * self.taps * right.depth
-            self.cursors[2 * index + 1] = (k.integer(pace) << _FRACTION_BITS) // products
+        products = right.groups * right.vectors(k.lanes) * self.taps * right.depth
+        self.prefetcher = Prefetcher(k, self.streams, work, products)
         state = [work.start]
         with k.when(work.start < work.stop), k.repeat(state):
             self.first = state[0]
@@ -150,7 +145,7 @@ class _Gemm:
             row, fetched = state
             is_tall = self.count - row > tall - short
             sums = self.sums + row * self.width if self.blocked else self.sums
-            self._fetch_next_band(vectors * block.tap_count() * block.step_count() * k.select(is_tall, tall, short))
+            self.prefetcher.advance(vectors * block.tap_count() * block.step_count() * k.select(is_tall, tall, short))
             for height, applies in (tall, is_tall), (short, ~is_tall):
                 with k.when(applies):
                     rows = [row + index for index in range(height)]
@@ -187,18 +182,6 @@ class _Gemm:
         for index in self.k.loop(0, stop - row):
             totals = [sums.load(index * self.width + at * self.k.lanes) for at in range(len(panel.counts))]
             finish(totals, index)
-
-    def _fetch_next_band(self, products: Int) -> None:
-        """Ask for the share of the next band's data that matches this share of the call's arithmetic."""
-        k = self.k
-        for index in k.loop(0, self.streams.used):
-            start = self.cursors[2 * index]
-            self.cursors[2 * index] = stop = start + products * self.cursors[2 * index + 1]
-            first_line = start >> (_FRACTION_BITS + _LINE_BITS)
-            last_line = stop >> (_FRACTION_BITS + _LINE_BITS)
-            for line in k.loop(first_line, last_line):
-                address = k.integer(line) << _LINE_BITS
-                Pointer(address.convert("inttoptr", "ptr"), "i8").prefetch()
 
     def _multiply_tile(
         self, panel: _Panel, block: _Block, rows: list[Int], sums: Pointer, ahead: Pointer, pace: Int

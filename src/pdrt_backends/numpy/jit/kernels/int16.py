@@ -77,7 +77,7 @@ def prepare(
     memory: Selection, rows: Size, left: Rows, weights: np.ndarray, window: Im2col | None
 ) -> tuple[Launch, Rows, MatrixB]:
     """The launch that quantises the rows of `left`, its result, and the weights to multiply that by."""
-    (groups, terms, columns), lanes = weights.shape, memory.target.lanes
+    groups, terms, columns = weights.shape
     taps = math.prod(window.taps) if window else 1
     tile = choose_tile(memory.target, columns, np.int16, -(-terms // 2))
     words = -(-terms // (2 * tile.words)) * tile.words
@@ -88,8 +88,7 @@ def prepare(
         first, second, _ = np.moveaxis(levels.reshape(groups, -1, 3, 2 * tile.fold, columns), 2, 0)
         crossed = np.einsum("gsfn,gsfn->gn", first, second, dtype=np.int32)
         right = right._replace(compensation=memory.constant(crossed, np.int32))
-    # An odd number of vectors keeps the rows of a tile from falling in one cache set.
-    out = memory.temporary(rows, (-(-groups * (words + 2) // lanes) | 1) * lanes).locally()
+    out = memory.padded_rows(rows, groups * (words + 2))
     time = groups * _conversion_cycles(memory.target, taps, terms // taps)
     launch = Launch(quantize_rows, rows, time, x=left, out=out.written(), groups=groups, depth=terms // taps)
     launch.add(words=words, tile=tile._replace(rows=1, vectors=1), window=window)

@@ -94,8 +94,7 @@ def launches(memory: Selection, layer: Layer, size: int) -> Iterator[Launch]:
     tiles = result.shape[0] * math.prod(tiling.counts)
     across = lanes // choose_tile(memory.target, outputs, depth=depth).fold
     padded = known(ceil_divide(outputs, across)) * across
-    # The extra vector keeps the rows of a tile from falling in one cache set.
-    transformed, products = (memory.temporary(tiles, points * each + lanes).locally() for each in (depth, padded))
+    transformed, products = (memory.padded_rows(tiles, points * each) for each in (depth, padded))
     before = tuple(before for before, _ in layer.pads)
     image = ConvInput(memory.rows(x), x.shape[1:3], before, inputs, memory.zeros(max(inputs, lanes)))
     yield Launch(

@@ -67,8 +67,7 @@ def prepare(memory: Selection, rows: Size, left: Rows, weights: np.ndarray) -> t
     right = MatrixB(
         start, steps, columns, _TILE, compensation=memory.constant(compensation), gains=memory.constant(by_column)
     )
-    # An odd number of vectors keeps the rows of a tile from falling in one cache set.
-    out = memory.temporary(rows, (known(ceil_divide(3 * steps + 2, lanes)) | 1) * lanes).locally()
+    out = memory.padded_rows(rows, 3 * steps + 2)
     gains, partners = memory.constant(by_input), memory.constant(np.roll(by_input, -1) * (index % 3 == 0))
     parameters = {"x": left, "out": out.written(), "gains": gains, "partners": partners, "depth": depth}
     return Launch(balance, rows, _balancing_cycles(depth), **parameters), out, right
