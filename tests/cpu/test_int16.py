@@ -53,6 +53,26 @@ def test_random_layers_match_float32(level, seed):
 
 
 @pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(("depth", "columns"), [(64, "c"), ("k", 64), ("k", "c"), (7, 100), (130, 15)])
+@pytest.mark.parametrize("batch", [("n", 2), ()])
+def test_products_of_two_activations_match_float32(level, depth, columns, batch):
+    build, shapes = lambda b, x, y: b.matmul(x, y), [("n", 2, "m", depth), (*batch, depth, columns)]
+    runner = in_int16(build, shapes, level, at_end=bool(batch))
+    compare(runner, plain(graph_of(build, shapes)), shapes, np.random.default_rng(0), 1e-3, sizes=(1, 5, 40, 300))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("depth", [0, 1, 33, 300_000])
+def test_no_sum_of_two_activations_overflows_and_a_bad_column_is_nan(level, depth):
+    runner = in_int16(lambda b, x, y: b.matmul(x, y), [("m", "k"), ("k", "c")], level)
+    y = np.ones((depth, 7), np.float32) * np.float32([1, -1e-25, 1e25, 0, 1, 1, 1])
+    y[1:, 4], y[:1, 5:] = 1e-9, (np.inf, np.nan)
+    (got,), wanted = runner(np.ones((2, depth), np.float32), y), y.sum(0, float)
+    np.testing.assert_allclose(got[:, :4], [wanted[:4]] * 2, rtol=0.02)
+    assert np.isfinite(got[:, 4]).all() and np.isnan(got[:, 5:]).all() == bool(depth)
+
+
+@pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize(("tile_size", "window"), [(2, (3, 3)), (4, (3, 3)), (4, (5, 5))])
 def test_winograds_products_match_float32(level, tile_size, window):
     def build(b, x):

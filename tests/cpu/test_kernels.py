@@ -12,6 +12,7 @@ import pytest
 from core_graphs import hardswish, linear, weights
 from cpu_harness import LEVELS, Compiled, assert_close, compare, graph_of, optimised, plain, target_at
 
+from pdrt.errors import InputError
 from pdrt.graph import dims
 from pdrt_backends.numpy.jit.kernels import winograd
 
@@ -64,6 +65,37 @@ def convolution(random, rank=2, depth=None, groups=1, outputs=None, op="conv", *
 def depthwise(random):
     channels = pick(random, CHANNELS[1:])
     return convolution(random, depth=1, groups=channels, outputs=channels)
+
+
+def computed_filter(random):
+    groups, depth, each = pick(random, [(1, 3, 20), (1, 24, 70), (3, 8, 5), (19, 1, 1), (1, 40, "c")])
+    window, pads = pick(random, [((1, 1), ((0, 0), (0, 0))), ((3, 2), ((1, 1), (0, 1)))])
+
+    def build(b, x, w):
+        return b.conv(x, w, strides=(1, 1), pads=pads, dilations=(1, 1), groups=groups)
+
+    return build, [("n", "h", "w", depth * groups), (*window, depth, each if groups == 1 else each * groups)]
+
+
+def gathering(random):
+    axis, rank, dtype = int(random.integers(3)), int(random.integers(3)), pick(random, ["int32", "int64"])
+    shape = [pick(random, ["m", 3, 40]) for _ in range(3)]
+    shape[axis] = 5
+
+    def build(b, x, picks):
+        return b.take(x, b.cast(b.mul(b.tanh(picks), 4.9), dtype=dtype), axis=axis, from_end=True)
+
+    return build, [shape, ("n", "k")[:rank]]
+
+
+def counting(random):
+    kind, axes = pick(random, ["sum", "max", "min", "all", "any"]), pick(random, [(0,), (1, 2), (0, 2), (0, 1, 2)])
+
+    def build(b, x):
+        whole = b.greater(x, -1.5 if kind == "all" else 1.5) if kind[0] == "a" else b.cast(b.mul(x, 9), dtype="int64")
+        return b.reduce(whole, kind=kind, axes=axes)
+
+    return build, [("n", 3, "m")]
 
 
 def pointwise_conv(random):
@@ -235,6 +267,9 @@ FAMILIES = {
         family.__name__: family
         for family in (
             depthwise,
+            computed_filter,
+            gathering,
+            counting,
             pointwise_conv,
             fully_connected,
             batched_product,
@@ -416,3 +451,24 @@ def test_gelu_and_its_lookalikes_are_within_a_few_last_places_of_their_argument(
     (got,), finite = Compiled(optimised(graph_of(build, [("m",)])), level)(x), np.isfinite(x)
     assert (np.abs(got[finite] - wanted[finite]) <= 3e-7 * np.abs(x[finite])).all()
     np.testing.assert_array_equal(got[~finite], wanted[~finite])
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(
+    ("index", "from_end", "lowest"), [(5, False, 0), (-1, False, 0), (-6, True, -5), (2**62, True, -5)]
+)
+def test_a_bad_index_is_refused_and_fetches_nothing(level, index, from_end, lowest):
+    table = np.arange(5 * 33, dtype=np.float32).reshape(5, 33)
+    graph = graph_of(lambda b, x: b.take(b.constant(table), x, axis=0, from_end=from_end), [("m",)], "int64")
+    runner, indices = Compiled(graph, level), np.arange(5000) % 5
+    with pytest.raises(InputError, match=f"index {index} is out of range: it must be from {lowest} to 4"):
+        runner(np.insert(indices, 4000, index))
+    np.testing.assert_array_equal(runner(indices)[0], table[indices])
+    assert runner.kernels == {"gather"}
+
+
+def test_a_transposed_convolution_with_several_phases_that_no_tap_reaches():
+    build, shapes = convolution(
+        np.random.default_rng(0), op="conv_transpose", window=(1, 2), strides=(3, 4), dilations=(1, 1), depth=5
+    )
+    check(build, shapes, LEVELS[-1], 0)

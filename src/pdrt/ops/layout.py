@@ -166,10 +166,13 @@ def check_indices(indices: Array, size: int, from_end: bool) -> None:
     """Device arrays wrap around instead of raising, so every kernel that takes indices from data calls this."""
     if not math.prod(indices.shape):
         return
-    lowest = -size if from_end else 0
     for index in int(indices.min()), int(indices.max()):
-        if not lowest <= index < size:
-            raise InputError(f"index {index} is out of range: it must be from {lowest} to {size - 1}")
+        if not -size * from_end <= index < size:
+            raise InputError(out_of_range(index, size, from_end))
+
+
+def out_of_range(index: int, size: int, from_end: int) -> str:
+    return f"index {index} is out of range: it must be from {-size * from_end} to {size - 1}"
 
 
 @op(_take, takes=(TENSOR, INDEX))

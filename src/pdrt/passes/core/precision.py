@@ -44,6 +44,9 @@ class LowPrecision:
             if not is_chosen(node, self.paddle_ops):
                 return Skip("its Paddle op was not among those named")
             parameters = parameters_of(layer := Layer(node))
+            if self.precision == "int16" and layer.weights.constant is None and layer.x.dtype == np.float32:
+                node.tolerates_int16 = self._pays(layer)
+                return None if node.tolerates_int16 else _NO_GAIN
             if not parameters or parameters.w.dtype != np.float32:
                 return NOT_CONSTANT
             if not parameters.w.size or self.cost(layer, self.precision) == math.inf:

@@ -69,9 +69,8 @@ def as_convolution_and_shuffle(g: Rewriter, node: Node) -> Value | Skip:
         y = _interleaved(g, _convolution(g, node, phases), strides, groups)
     elif len(phases) <= _MOST_CONVOLUTIONS:
         parts = {phase: _convolution(g, node, [phase]) for phase in phases if all(each.taps for each in phase)}
-        if len(parts) < len(phases):
-            parts = dict.fromkeys(phases, _sum_of_no_taps(g, layer, parts[phases[0]])) | parts
-        y = _interleaved(g, g.concat(*parts.values(), axis=w.rank - 1), strides, 1)
+        idle = _sum_of_no_taps(g, layer, parts[phases[0]]) if len(parts) < len(phases) else parts[phases[0]]
+        y = _interleaved(g, g.concat(*(parts.get(phase, idle) for phase in phases), axis=w.rank - 1), strides, 1)
     else:
         return _TOO_MANY_PHASES
     for index, (axis, size) in enumerate(zip(axes, node.outputs[0].shape[1:]), 1):

@@ -12,7 +12,7 @@ def unify_sizes(graph: Graph) -> bool:
     def chosen(size: Size) -> Size:
         while size in spelling:
             size = spelling[size]
-        respelt = with_factors(size, lambda factor: spelling.get(factor, factor))
+        respelt = with_factors(size, lambda factor: spelling.get(factor, factor)) if isinstance(size, Dim) else size
         return size if respelt == 1 else respelt
 
     for node in graph.nodes:

@@ -27,6 +27,8 @@ class Draft:
         selection = Selection(segment, target)
         launches = chains.needed([each for node in segment.nodes for each in _launches(selection, node)])
         arrays = [selection.views[value].buffer for value in (*segment.inputs, *segment.outputs)]
+        arrays.append(selection.reports)
+        self._reporters = tuple(selection.reporters)
         self._segment, self.table = segment, Table(chains.chain(launches, target), arrays, selection.constants, target)
         self.sizes = [symbol.size for symbol in self.table.symbols], [value.shape for value in segment.outputs]
 
@@ -34,6 +36,7 @@ class Draft:
         position = {node: index for index, node in enumerate(self._segment.nodes)}
         return self.table.image(object_codes)._replace(
             output_dtypes=tuple(value.dtype for value in self._segment.outputs),
+            reporters=self._reporters,
             nodes=len(position),
             launches=tuple((position[launch.node], launch.name) for launch in self.table.launches if launch.node),
         )
@@ -58,7 +61,7 @@ class NativeCompiler:
         return within_limits(node) and KERNELS.find(node) is not None
 
     def compile(self, segment: Segment) -> Draft:
-        if len(segment.inputs) + len(segment.outputs) >= MAX_ARRAYS:
+        if len(segment.inputs) + len(segment.outputs) + 1 >= MAX_ARRAYS:
             raise UnsupportedError(
                 f"The model passes {MAX_ARRAYS:,} or more tensors in and out of one run of compiled kernels. "
                 "Load it with compiled=False, or call Config.disable_compiled_kernels()."

@@ -4,7 +4,7 @@ import math
 
 from pdrt.graph.dims import typical
 from pdrt.ops.layers import Layer
-from pdrt_backends.numpy.jit.kernels import dense, depthwise, winograd
+from pdrt_backends.numpy.jit.kernels import dense, depthwise, int16, int16_columns, winograd
 from pdrt_backends.numpy.native.target import Target
 
 _SPEED = {"bfloat16": 1.8, "int8": 2.8}
@@ -17,11 +17,15 @@ _FEWEST_PRODUCTS = 1 << 17
 """A smaller layer, such as a squeeze-excite gate, would lose accuracy for next to no time."""
 _CONVERSION_CYCLES = 1800
 """For the further step that converts the input."""
+_UNPACKED_MARGIN = 1.25
+"""Attention's sums are short, so finishing them takes a larger share."""
 _LONGEST_INTEGER_SUM = 2**31 // (255 * 128)
 
 
 def cycles(target: Target, layer: Layer, precision: str) -> float:
     is_large = typical(layer.products) >= _FEWEST_PRODUCTS
+    if precision == "int16" and layer.weights.constant is None:
+        return _cycles_of_two_activations(target, layer) if is_large and layer.kind == "matmul" else math.inf
     if precision in ("float32", "int16"):
         may_round = precision == "int16" and is_large
         time = winograd.cycles(target, layer, winograd.best_tile_size(target, layer, may_round), may_round)
@@ -32,6 +36,12 @@ def cycles(target: Target, layer: Layer, precision: str) -> float:
     is_shallow = layer.window and typical(layer.depth) < dense.FEW_CHANNELS
     speed = _SPEED[precision] if is_large and is_long and not is_shallow else 1
     return winograd.cycles(target, layer, tile_size=0, may_round=False) / speed + _CONVERSION_CYCLES
+
+
+def _cycles_of_two_activations(target: Target, layer: Layer) -> float:
+    rows, depth, columns = typical(layer.pixels), typical(layer.depth), typical(layer.outputs)
+    packing = typical(math.prod(layer.weights.shape)) / target.lanes * int16_columns.CYCLES
+    return rows * int16.cycles(target, 1, depth, columns) * _UNPACKED_MARGIN + packing + 2 * _CONVERSION_CYCLES
 
 
 def _has_kernel(layer: Layer, precision: str) -> bool:

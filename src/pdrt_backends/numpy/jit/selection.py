@@ -14,10 +14,11 @@ from pdrt.compiler.buffers import Buffer, View, assign_views
 from pdrt.compiler.kernel_table import KernelTable
 from pdrt.compiler.operands import STRIDED_OPS, Operand, row_strides
 from pdrt.graph import Node, Value
-from pdrt.graph.dims import Shape, Size
+from pdrt.graph.dims import Shape, Size, ceil_divide
 from pdrt.ops.low_precision import ZERO_POINT
 from pdrt.plugins import Segment
 from pdrt_backends.numpy.jit.launch import Access, Launch, Rows, StagedPointer, StagedSize
+from pdrt_backends.numpy.native.layout import BadIndex
 from pdrt_backends.numpy.native.target import Target
 
 FLOAT32 = np.dtype(np.float32)
@@ -50,6 +51,8 @@ class Selection:
         self.constants: dict[Buffer, np.ndarray] = {}
         self._pool, self._unshared = ArrayPool(), list[Buffer]()
         self._nodes = set(segment.nodes)
+        self.reports, self.reporters = Buffer(0), list[str]()
+        """A `BadIndex` for each node that takes indices, and where each node came from."""
 
     def blank(self, shape: Shape, dtype: Any, buffer: Buffer | None = None) -> tuple[Access, np.ndarray]:
         """Memory for a constant, which the caller fills. It lives as long as the compiled segment."""
@@ -76,10 +79,22 @@ class Selection:
     def temporary(self, rows: Size, pitch: Size, dtype: Any = FLOAT32) -> Rows:
         return Rows(Access(Buffer(rows * pitch * np.dtype(dtype).itemsize), np.dtype(dtype)), pitch)
 
-    def padded_rows(self, rows: Size, length: int) -> Rows:
+    def padded_rows(self, rows: Size, length: Size) -> Rows:
         """A local temporary of whole vectors, whose pitch does not put the rows of a tile in one cache set."""
-        vectors = -(-length // self.target.lanes)
-        return self.temporary(rows, (vectors + (vectors % 8 == 0)) * self.target.lanes).locally()
+        vectors = ceil_divide(length, self.target.lanes)
+        vectors = vectors + (vectors % 8 == 0) if isinstance(vectors, int) else vectors // 2 * 2 + 1
+        return self.temporary(rows, vectors * self.target.lanes).locally()
+
+    def index_report(self, node: Node) -> Access:
+        self.reporters.append(str(node.origin))
+        offset = (len(self.reporters) - 1) * len(BadIndex._fields)
+        return Access(self.reports, np.dtype(np.int64), offset, writes=True)
+
+    def read_in_place(self, value: Value) -> None:
+        """If it is a constant, it is not copied to aligned memory. An embedding can be most of a model."""
+        buffer = self.views[value].buffer
+        if buffer.value is value and value.constant is not None:
+            self.constants.setdefault(buffer, np.ascontiguousarray(value.constant))
 
     def view(self, value: Value) -> View:
         view = self.views[value]

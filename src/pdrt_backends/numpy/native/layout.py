@@ -47,6 +47,15 @@ class Address(NamedTuple):
     per_unit: Any = 0
 
 
+class BadIndex(NamedTuple):
+    """What a kernel reports, in an array that follows the segment's outputs."""
+
+    occurred: Any
+    given: Any
+    size: Any
+    from_end: Any
+
+
 class Request(NamedTuple):
     """What Python passes for one run. The ids of the arrays in `bases` follow it."""
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdrt.errors import InputError
 from pdrt.graph.size_program import SizeProgram
 from pdrt_backends.numpy.native import loader
 from pdrt_backends.numpy.native.arena import ArenaSession
-from pdrt_backends.numpy.native.layout import LINE, TableHeader
+from pdrt_backends.numpy.native.layout import LINE, BadIndex, TableHeader
 from pdrt_backends.numpy.native.pool import POOL
 from pdrt_backends.numpy.native.target import Target
 
@@ -29,6 +30,8 @@ class SegmentImage(NamedTuple):
     address_places: np.ndarray
     """Likewise, for the addresses of the weights and then of the kernels."""
     output_dtypes: tuple[np.dtype[Any], ...] = ()
+    reporters: tuple[str, ...] = ()
+    """The origin of each node that may report a `BadIndex`."""
     nodes: int = 0
     launches: tuple[tuple[int, str], ...] = ()
     """For a profile: the index of the node that each belongs to, and its kernel's name."""
@@ -63,8 +66,20 @@ class NativeSegment:
         table, threads, arena_bytes, wanted = plan
         outputs = [np.empty(shape, dtype) for shape, dtype in wanted]
         arrays = [session.reserve(arena_bytes), *map(np.ascontiguousarray, inputs), *outputs]
+        if self._image.reporters:
+            arrays.append(np.zeros((len(self._image.reporters), len(BadIndex._fields)), np.int64))
         POOL.walk(table, threads, arrays, self._target, timers)
+        if self._image.reporters and np.count_nonzero(arrays[-1]):
+            self._refuse(arrays[-1].tolist())
         return outputs
+
+    def _refuse(self, reports: list[list[int]]) -> None:
+        """The first is the cause, since later nodes may have read what it left unwritten."""
+        from pdrt.ops.layout import out_of_range
+
+        for origin, (occurred, *details) in zip(self._image.reporters, reports):
+            if occurred:
+                raise InputError(f"{origin}: {out_of_range(*details)}")
 
     def timed_run(
         self, session: ArenaSession, plan: SizedTable, inputs: Sequence[np.ndarray]

@@ -4,6 +4,7 @@ from pdrt_backends.numpy.jit.kernels import (
     copying,
     dense,
     depthwise,
+    gather,
     pointwise,
     recurrent,
     reductions,
@@ -12,4 +13,15 @@ from pdrt_backends.numpy.jit.kernels import (
     spatial,
 )
 
-__all__ = ["copying", "dense", "depthwise", "pointwise", "recurrent", "reductions", "rowwise", "sampling", "spatial"]
+__all__ = [
+    "copying",
+    "dense",
+    "depthwise",
+    "gather",
+    "pointwise",
+    "recurrent",
+    "reductions",
+    "rowwise",
+    "sampling",
+    "spatial",
+]

@@ -125,19 +125,23 @@ def _nest(
 def strided_copy(
     k: Emitter, work: Work, source: Pointer, target: Pointer, outer: Sequence[StridedAxis], inner: Sequence[StridedAxis]
 ) -> None:
-    *middle, last = inner
+    for _, at in k.grid(work.start, work.stop, [axis.size for axis in outer]):
+        a, b = (each + dot(at, [axis.strides[side] for axis in outer]) for side, each in enumerate((source, target)))
+        copy_block(k, a, b, inner)
+
+
+def copy_block(k: Emitter, source: Pointer, target: Pointer, axes: Sequence[StridedAxis]) -> None:
+    *middle, last = axes
     across = next((axis for axis in middle if axis.strides[0] == 1), None)
     transposes = across is not None and last.strides[0] not in (0, 1) and last.strides[1] == 1
-    for _, at in k.grid(work.start, work.stop, [axis.size for axis in outer]):
-        starts = (each + dot(at, [axis.strides[side] for axis in outer]) for side, each in enumerate((source, target)))
-        for a, b in _nest(k, [axis for axis in middle if not (transposes and axis is across)], *starts):
-            if across is not None and transposes:
-                _transpose(k, a, b, across, last)
-            elif last.strides in ((1, 1), (0, 1)):
-                _run(k, a, b, last)
-            else:
-                for index in k.loop(0, last.size):
-                    b[index * last.strides[1]] = a[index * last.strides[0]]
+    for a, b in _nest(k, [axis for axis in middle if not (transposes and axis is across)], source, target):
+        if across is not None and transposes:
+            _transpose(k, a, b, across, last)
+        elif last.strides in ((1, 1), (0, 1)):
+            _run(k, a, b, last)
+        else:
+            for index in k.loop(0, last.size):
+                b[index * last.strides[1]] = a[index * last.strides[0]]
 
 
 def _run(k: Emitter, source: Pointer, target: Pointer, axis: StridedAxis) -> None:

@@ -4,14 +4,14 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from pdrt.graph import Node
-from pdrt.graph.dims import Size, all_known, ceil_divide, typical
+from pdrt.graph import Node, Value
+from pdrt.graph.dims import Size, all_known, ceil_divide, is_static, typical
 from pdrt.ops.layers import Layer
 from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Ints, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels.epilogue import Epilogue, epilogue_of, has_printable_epilogue
 from pdrt_backends.numpy.jit.kernels.padding import PaddedReader
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
-from pdrt_backends.numpy.jit.selection import Selection, selects
+from pdrt_backends.numpy.jit.selection import FLOAT32, Selection, selects
 
 _SHORTEST_RUN, _LONGEST_RUN = 6, 10
 
@@ -21,14 +21,24 @@ def takes(layer: Layer) -> bool:
     return layer.is_depthwise and len(layer.window) == 2 and layer.outputs == layer.groups
 
 
+def _is_float_or_constant(filters: Value) -> bool:
+    return filters.constant is not None or filters.dtype == FLOAT32
+
+
 def _is_supported(node: Node) -> bool:
     layer = Layer(node)
-    return layer.weights.constant is not None and takes(layer) and has_printable_epilogue(layer)
+    return (
+        takes(layer)
+        and is_static(layer.weights.shape)
+        and _is_float_or_constant(layer.weights)
+        and has_printable_epilogue(layer)
+    )
 
 
 @selects("conv", "low_precision_conv", when=_is_supported)
 def _depthwise(memory: Selection, node: Node) -> Iterator[Launch]:
     layer = Layer(node)
+    filters = layer.weights
     images, height, width, channels = layer.result.shape
     tall, wide = all_known(layer.window)
     epilogue = epilogue_of(memory, layer, True)
@@ -45,7 +55,7 @@ def _depthwise(memory: Selection, node: Node) -> Iterator[Launch]:
         x=memory.rows(layer.x).swept(reach_below(layer)),
         input_sizes=layer.x.shape[1:3],
         output_sizes=(height, width),
-        filters=memory.constant(layer.weights.constant),
+        filters=memory.rows(filters) if filters.constant is None else Rows(memory.constant(filters.constant), channels),
         window=(tall, wide, channels),
         strides=layer.strides,
         dilations=layer.dilations,
@@ -74,7 +84,7 @@ def depthwise(
     x: Rows,
     input_sizes: Ints,
     output_sizes: Ints,
-    filters: Pointer,
+    filters: Rows,
     window: tuple[int, int, int],
     strides: tuple[int, int],
     dilations: tuple[int, int],
@@ -92,7 +102,9 @@ def depthwise(
     offsets = sorted(uses)
 
     def accumulate(sums: list[Reg], values: Iterator[Reg], filter_rows: dict[int, Pointer], count: Count) -> None:
-        taps = {line: [row.load(tap * channels, count) for tap in range(wide)] for line, row in filter_rows.items()}
+        taps = {
+            line: [row.load(tap * filters.pitch, count) for tap in range(wide)] for line, row in filter_rows.items()
+        }
         for offset, value in zip(offsets, values):
             for line, (pixel, tap) in itertools.product(taps, uses[offset]):
                 sums[line * run + pixel] = k.fma(value, taps[line][tap], sums[line * run + pixel])
@@ -118,9 +130,7 @@ def depthwise(
                 for served, rows in phases:
                     for row in k.loop(*rows, carry=sums):
                         values = reader.line((image * height + top + row * dilations[0]) * width, channel, count)
-                        filter_rows = {
-                            at: filters + ((row - at * strides[0]) * (wide * channels) + channel) for at in served
-                        }
+                        filter_rows = {at: filters[(row - at * strides[0]) * wide] + channel for at in served}
                         accumulate(sums, values, filter_rows, count)
                 for at in range(together):
                     with k.when(at < taken):

@@ -95,12 +95,11 @@ class _Gemm:
         state = [work.start]
         with k.when(work.start < work.stop), k.repeat(state):
             self.first = state[0]
-            weights = right.start.as_("float")
             stop = k.smaller(self.first + self.block_rows, work.stop)
             if right.batch_rows is not None:
                 batch = self.first // right.batch_rows
                 stop = k.smaller(stop, (batch + 1) * right.batch_rows)
-                weights += batch * right.depth * right.pitch
+                self.right = right.of_batch(batch)
             self.count = stop - self.first
             self.row_table.fill(self.first, stop)
             for part in k.loop(work.first_part, work.last_part):
@@ -109,15 +108,15 @@ class _Gemm:
                 for applies, count in widths:
                     if count != 0:
                         with k.when(applies):
-                            self._multiply_panel(self._panel(weights, group, panel * columns, count))
+                            self._multiply_panel(self._panel(group, panel * columns, count))
             state[:] = [stop, stop < work.stop]
 
-    def _panel(self, weights: Pointer, group: Int, column: Int, columns: Int) -> _Panel:
-        right, lanes = self.right, self.k.lanes
+    def _panel(self, group: Int, column: Int, columns: Int) -> _Panel:
+        right, lanes, weights = self.right, self.k.lanes, self.right.start.as_("float")
         vectors = known(ceil_divide(columns * self.tile.fold, lanes)) if isinstance(columns, int) else self.tile.vectors
         if right.pitch is not None:
             counts = [columns - index * lanes for index in range(vectors)]
-            return _Panel(weights + column, right.pitch, counts, group, column, columns)
+            return _Panel(weights + (group * right.columns + column), right.pitch, counts, group, column, columns)
         lanes_before = group * (right.vectors(lanes) * lanes) + column * self.tile.fold
         before = lanes_before * (self.taps * right.depth * right.lines)
         return _Panel(weights + before, vectors * lanes * right.lines, [None] * vectors, group, column, columns)
@@ -138,7 +137,7 @@ class _Gemm:
         # Each step asks for a little of the next block, so that it is in cache by the time it is needed.
         ahead = panel.start + ((block.taps[1] - 1) * self.right.depth + block.steps[1]) * panel.pitch
         pace = 0
-        if self.right.pitch is None and vectors > 1:
+        if self.right.batch_pitch is None and vectors > 1:
             pace = k.smaller(panel.pitch * tall // self.count + 1, _FLOATS_IN_LINE)
         state: list[Any] = [0, 0]
         with k.repeat(state):

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdrt.graph.dims import Size, known
+from pdrt.graph.dims import Size, typical
 from pdrt.passes.core.fast_sums import inverse_sizes
-from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Emitter, Int, Pointer, Reg
+from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels import dot_products
 from pdrt_backends.numpy.jit.kernels.im2col import Im2col
 from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Tile, choose_tile, pack
@@ -27,10 +27,10 @@ from pdrt_backends.numpy.jit.selection import Selection
 from pdrt_backends.numpy.jit.vector_math import ROUNDER, absolute
 from pdrt_backends.numpy.native.target import Target
 
-_LENGTH = 46000
+LENGTH = 46000
 """The root of 2**31, less what rounding can add to the length of `_MOST_TERMS` levels."""
 _MOST_TERMS, _MOST_TAPS = 1 << 16, 49
-_TINY, _HUGE = 1e-30, 1e37
+TINY, HUGE = 1e-30, 1e37
 """Outside these, a sum of squares may have underflowed or overflowed."""
 _SIDE_BY_SIDE = 4
 """Vectors in one trip of a loop."""
@@ -48,7 +48,7 @@ def _conversion_cycles(target: Target, taps: int, depth: int) -> int:
     return 16 + taps * (2 * math.ceil(depth / target.lanes) + 4 * (taps > 1))
 
 
-def _largest_level(tile: Tile) -> int:
+def largest_level(tile: Tile) -> int:
     return 16380 if tile.paired else 32760
 
 
@@ -81,18 +81,25 @@ def prepare(
     taps = math.prod(window.taps) if window else 1
     tile = choose_tile(memory.target, columns, np.int16, -(-terms // 2))
     words = -(-terms // (2 * tile.words)) * tile.words
-    levels, steps = _quantize_columns(weights, _largest_level(tile))
+    levels, steps = _quantize_columns(weights, largest_level(tile))
     levels = np.pad(levels, [(0, 0), (0, 2 * words - terms), (0, 0)])
     right = pack(memory, levels, tile=tile)._replace(gains=memory.constant(steps))
     if tile.paired:
         first, second, _ = np.moveaxis(levels.reshape(groups, -1, 3, 2 * tile.fold, columns), 2, 0)
         crossed = np.einsum("gsfn,gsfn->gn", first, second, dtype=np.int32)
         right = right._replace(compensation=memory.constant(crossed, np.int32))
+    return *quantized_rows(memory, rows, left, terms // taps, right, window), right
+
+
+def quantized_rows(
+    memory: Selection, rows: Size, left: Rows, depth: Size, right: MatrixB, window: Im2col | None = None
+) -> tuple[Launch, Rows]:
+    taps, groups, words = math.prod(window.taps) if window else 1, right.groups, right.depth * right.tile.words
     out = memory.padded_rows(rows, groups * (words + 2))
-    time = groups * _conversion_cycles(memory.target, taps, terms // taps)
-    launch = Launch(quantize_rows, rows, time, x=left, out=out.written(), groups=groups, depth=terms // taps)
-    launch.add(words=words, tile=tile._replace(rows=1, vectors=1), window=window)
-    return launch, out, right
+    time = groups * _conversion_cycles(memory.target, taps, typical(depth))
+    launch = Launch(quantize_rows, rows, time, x=left, out=out.written(), groups=groups, depth=depth, words=words)
+    launch.add(tile=right.tile._replace(rows=1, vectors=1), window=window)
+    return launch, out
 
 
 def _quantize_columns(weights: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +107,7 @@ def _quantize_columns(weights: np.ndarray, largest: int) -> tuple[np.ndarray, np
     peaks = np.maximum(weights.max(1), -weights.min(1))
     scaled = weights * inverse_sizes(peaks)[:, None]
     norms = np.sqrt(np.einsum("gkn,gkn->gn", scaled, scaled, dtype=np.float64))
-    tops = np.minimum(largest, _LENGTH / np.maximum(norms, 1)).astype(np.float32)
+    tops = np.minimum(largest, LENGTH / np.maximum(norms, 1)).astype(np.float32)
     scaled *= tops[:, None]
     levels = np.rint(scaled, out=scaled).astype(np.int16)
     lost = (levels == 0) & (weights != 0)
@@ -111,38 +118,44 @@ def _quantize_columns(weights: np.ndarray, largest: int) -> tuple[np.ndarray, np
 class _Row:
     """The elements that one sum takes: `depth` of them at each tap."""
 
-    def __init__(self, starts: Pointer, depth: int, taps: int) -> None:
+    def __init__(self, starts: Pointer, depth: Int, taps: int) -> None:
         self.k, self.starts, self.depth, self.taps = starts.k, starts, depth, taps
 
-    def pieces(self, carry: list[Reg] | None = None, vectors: int = 1) -> Iterator[tuple[Pointer, Int, int]]:
-        """Where each run of up to so many `vectors` lies, its position in the row, and its length."""
+    def pieces(self, carry: list[Reg] | None = None, vectors: int = 1) -> Iterator[tuple[list[Reg], Int, Count]]:
+        """Up to so many `vectors` at a time, with their position in the row and their number of elements."""
         k, stride, longest = self.k, _SIDE_BY_SIDE * self.k.lanes, vectors * self.k.lanes
         whole = self.depth // stride * stride
         for tap in k.loop(0, self.taps, carry=carry):
             source, before = Pointer(self.starts[tap], "float"), tap * self.depth
             for start in k.loop(0, whole, stride, carry):
                 for offset in range(0, stride, longest):
-                    yield source + start + offset, before + start + offset, longest
+                    values = [(source + start).load(offset + at) for at in range(0, longest, k.lanes)]
+                    yield values, before + start + offset, None
+            if isinstance(self.depth, Reg):
+                for start, count in k.vectors(self.depth - whole, carry):
+                    yield [source.load(whole + start, count)], before + whole + start, count
+                continue
             for offset in range(whole, self.depth, longest):
-                yield source + offset, before + offset, min(self.depth - offset, longest)
+                count = min(self.depth - offset, longest)
+                yield [source.load(offset + at, count - at) for at in range(0, count, k.lanes)], before + offset, count
 
     def squares(self) -> Reg:
         """Summed in each lane."""
-        sums = [self.k.constant(0)] * min(_SIDE_BY_SIDE, math.ceil(self.depth / 2 / self.k.lanes))
-        for index, (source, _, count) in enumerate(self.pieces(sums)):
-            value = source.load(0, count)
+        chains = 2 if isinstance(self.depth, Reg) else math.ceil(self.depth / 2 / self.k.lanes)
+        sums = [self.k.constant(0)] * min(_SIDE_BY_SIDE, chains)
+        for index, ((value,), _, _) in enumerate(self.pieces(sums)):
             sums[index % len(sums)] = self.k.fma(value, value, sums[index % len(sums)])
         return functools.reduce(operator.add, sums)
 
     def peak(self) -> Reg:
-        peaks = [self.k.constant(_TINY)]
-        for source, _, count in self.pieces(peaks):
-            peaks[0] = self.k.larger(absolute(source.load(0, count)), peaks[0])
+        peaks = [self.k.constant(TINY)]
+        for (value,), _, _ in self.pieces(peaks):
+            peaks[0] = self.k.larger(absolute(value), peaks[0])
         return self.k.lane(self.k.across(peaks[0], self.k.larger))
 
 
 def quantize_rows(
-    k: Emitter, work: Work, x: Rows, out: Rows, groups: int, depth: int, words: int, tile: Tile, window: Im2col | None
+    k: Emitter, work: Work, x: Rows, out: Rows, groups: int, depth: Int, words: Int, tile: Tile, window: Im2col | None
 ) -> None:
     """Each group of a row, which with a window is im2col's, becomes `Levels`."""
     taps = math.prod(window.taps) if window else 1
@@ -168,8 +181,8 @@ def quantize_rows(
         for slot in k.loop(0, count, k.lanes):
             # No element is larger than the root of its lane's sum.
             total, loudest = squares.combined(slot), squares.combined(slot, k.larger)
-            squared = k.larger(loudest * (_LENGTH / _largest_level(tile)) ** 2, total)
-            step = k.call(total.type, "llvm.sqrt", squared) * (1 / _LENGTH)
+            squared = k.larger(loudest * (LENGTH / largest_level(tile)) ** 2, total)
+            step = k.call(total.type, "llvm.sqrt", squared) * (1 / LENGTH)
             for pointer, value in (steps, step), (factors, 1 / step), (totals, total):
                 pointer.store(value, slot)
         for slot in k.loop(0, count):
@@ -186,20 +199,24 @@ def quantize_rows(
 def _store_row(row: _Row, levels: Levels, step: Reg, factor: Reg, squares: Reg, tile: Tile) -> None:
     """The step of a row that is NaN or infinite is so too."""
     k, terms, halves, scale = row.k, row.taps * row.depth, levels.start.as_("i16"), [step, factor]
-    with k.when((squares < _TINY) | (squares > _HUGE), scale):
-        step = row.peak() * max(math.sqrt(terms) / _LENGTH, 1 / _largest_level(tile))
+    with k.when((squares < TINY) | (squares > HUGE), scale):
+        step = safe_step(row.peak(), terms, LENGTH, tile)
         scale[:] = step, k.splat(1 / step)
     levels.step[0] = scale[0]
-    for position in range(terms, 2 * known(levels.words), k.lanes):
-        halves.store(k.constant(0, factor.of("i16")), position, 2 * known(levels.words) - position)
-    for source, position, count in row.pieces(vectors=2):
-        values = [source.load(offset, count - offset) for offset in range(0, count, k.lanes)]
+    for position in k.loop(terms, 2 * levels.words, k.lanes):
+        halves.store(k.constant(0, factor.of("i16")), position, 2 * levels.words - position)
+    for values, position, count in row.pieces(vectors=2):
         halves.store(_rounded(values, scale[1]), position, count)
     with k.when(scale[0].equals(math.inf)):  # Only its infinities count, and only by their signs.
-        for source, position, count in row.pieces():
-            value = source.load(0, count)
+        for (value,), position, count in row.pieces():
             signs = k.select(absolute(value).equals(math.inf), k.clamp(value, -1, 1), 0)
             halves.store(_rounded([signs], 1), position, count)
+
+
+def safe_step(peak: Reg, terms: Int, length: Reg | int, tile: Tile) -> Reg:
+    """One that needs no sum of squares."""
+    k = peak.k
+    return peak * k.larger(k.call("float", "llvm.sqrt", k.as_float(terms)) / length, 1 / largest_level(tile))
 
 
 def _rounded(values: list[Reg], factor: Reg | int) -> Reg:
@@ -209,17 +226,16 @@ def _rounded(values: list[Reg], factor: Reg | int) -> Reg:
     return k.shuffle(halves[0], halves[-1], range(0, 2 * k.lanes * len(values), 2))
 
 
-def _crossed(levels: Pointer, words: int, fold: int) -> Reg:
+def _crossed(levels: Pointer, words: Int, fold: int) -> Reg:
     """In each lane, a part of the sum of x0*x1."""
-    k, sums = levels.k, [levels.k.constant(0)] * 2
+    k, sums, period = levels.k, [levels.k.constant(0)] * 2, 3 * levels.k.lanes
 
-    def add(start: Int, length: int) -> None:
-        for index, offset in enumerate(range(0, length - 2 * fold, k.lanes)):
+    def add(start: Int, length: Int) -> None:
+        for index, offset in enumerate(range(0, period if isinstance(length, Reg) else length - 2 * fold, k.lanes)):
             firsts = k.vector("i1", [int(at // fold % 3 == 0) for at in range(offset, offset + k.lanes)])
             first, second = (levels.load(start + offset + shift, length - offset - shift) for shift in (0, fold))
             sums[index % 2] = dot_products.accumulate(sums[index % 2], k.select(firsts, first, 0), second, "int16")
 
-    period = 3 * k.lanes
     for start in k.loop(0, words // period * period, period, sums):
         add(start, period)
     add(words // period * period, words % period)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pdrt.graph.dims import ceil_divide, known
 from pdrt.ops.low_precision import ZERO_POINT
+from pdrt_backends.numpy.jit.emitter import Int
 from pdrt_backends.numpy.jit.kernels import dot_products
 from pdrt_backends.numpy.jit.launch import StagedPointer, StagedSize
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection
@@ -35,7 +36,7 @@ class Tile(NamedTuple):
 
 
 class MatrixB(NamedTuple):
-    """Packed weights if it is constant. Otherwise rows `pitch` apart, with one B for every `batch_rows` rows of A."""
+    """Packed panels, or else rows `pitch` apart. Every `batch_rows` rows of A may have a B of their own."""
 
     start: StagedPointer
     depth: StagedSize
@@ -46,6 +47,8 @@ class MatrixB(NamedTuple):
     groups: int = 1
     pitch: StagedSize = None
     batch_rows: StagedSize = None
+    batch_pitch: StagedSize = None
+    """Words from one B to the next, and from its `compensation` and `gains` to the next's. None for a constant."""
     compensation: StagedPointer = None
     """For each column: what the zero point of unsigned activations, or the pairing of weights, adds to its sum."""
     gains: StagedPointer = None
@@ -57,6 +60,10 @@ class MatrixB(NamedTuple):
         """The rows of weights that one step takes."""
         return 3 if self.tile.paired else 1
 
+    def of_batch(self, batch: Int) -> "MatrixB":
+        pointers = {name: getattr(self, name) for name in ("start", "compensation", "gains")}
+        return self._replace(**{name: each + batch * self.batch_pitch for name, each in pointers.items() if each})
+
     def vectors(self, lanes: int) -> StagedSize:
         return ceil_divide(self.columns * self.tile.fold, lanes)
 
@@ -65,8 +72,11 @@ class MatrixB(NamedTuple):
 
 
 @functools.lru_cache(1024)
-def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth: int = 1, taps: int = 1) -> Tile:
-    """The tile with the fewest arithmetic and load slots for each row, counting the narrower last panel."""
+def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth: int = 0, taps: int = 1) -> Tile:
+    """The tile with the fewest arithmetic and load slots for each row, counting the narrower last panel.
+
+    `depth` is in words. Without it, for a B that is not constant, columns are not folded.
+    """
     paired = dtype == np.int16 and target.has_spare_adders
     lines, held = (3, 2) if paired else (1, 1)
     spare = dot_products.spare_registers(target, dtype) + 3 * paired
@@ -76,11 +86,11 @@ def choose_tile(target: Target, columns: int | None, dtype: Any = FLOAT32, depth
         total = known(ceil_divide(columns * fold, target.lanes)) if columns else _MANY_VECTORS
         panels = [vectors] * (total // vectors) + [total % vectors] * bool(total % vectors)
         slots = (max(held * rows * each, lines * (rows + each), 8 * held) + 0.3 * rows + 0.6 * each for each in panels)
-        steps = math.ceil(depth / tile.words) * taps
+        steps = math.ceil(depth / tile.words) * taps or 1
         return sum(slots) / rows * steps * (1.05 if fold > 1 else 1) + 6 * total * (fold.bit_length() - 1)
 
     # The quantiser of int16 rows pads them to whole steps.
-    folds = [fold for fold in (1, 2, 4, 8, 16) if target.lanes % fold == 0]
+    folds = [fold for fold in (1, 2, 4, 8, 16) if target.lanes % fold == 0 and (depth or fold == 1)]
     folds = [fold for fold in folds if fold == 1 or dtype == np.int16 or (dtype == FLOAT32 and depth % fold == 0)]
     return min(
         (

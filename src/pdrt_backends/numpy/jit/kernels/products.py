@@ -57,7 +57,7 @@ def product(
         grain=tile.rows,
         least=2 * tile.rows,
         parts=right.groups * right.panels(lanes),
-        weights=vectors * lanes * steps * right.lines * 4 if right.pitch is None else 0,
+        weights=vectors * lanes * steps * right.lines * 4 if right.batch_pitch is None else 0,
     )
     loops = _loops(memory.target, rows, right, taps, epilogue)
     if not loops.is_inline:  # Its time is all in the innermost loop, which needs none of these sizes.
@@ -65,7 +65,7 @@ def product(
         right = right._replace(depth=Passed(right.depth), columns=Passed(right.columns))
         loops = loops._replace(block_steps=Passed(loops.block_steps))
     launch.add(left=left, right=right, epilogue=epilogue, window=window, loops=loops)
-    launch.hides_fetches = right.pitch is None
+    launch.hides_fetches = right.batch_pitch is None
     variant = "paired" if tile.paired and right.precision == "float32" else right.precision
     launch.name = "gemm" if variant == "float32" else f"gemm_{variant}"
     return launch

@@ -5,8 +5,10 @@ import operator
 from collections.abc import Callable, Iterator
 
 from pdrt.graph import Node
+from pdrt.graph.dims import typical
 from pdrt_backends.numpy.jit import vector_math
-from pdrt_backends.numpy.jit.emitter import Count, Emitter, Int, Reg
+from pdrt_backends.numpy.jit.emitter import Count, Emitter, Int, Pointer, Reg, dot
+from pdrt_backends.numpy.jit.kernels.copying import StridedAxis
 from pdrt_backends.numpy.jit.kernels.rowwise import fold
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection, all_float32, selects
@@ -17,6 +19,8 @@ KINDS: dict[str, tuple[float, Callable[[Reg, Reg], Reg]]] = {
     "max": (-math.inf, vector_math.maximum),
     "min": (math.inf, vector_math.minimum),
 }
+_MOST_WHOLE_NUMBERS = 1 << 14
+"""They are taken one at a time, so NumPy is faster on more."""
 
 
 def _is_supported(node: Node) -> bool:
@@ -72,6 +76,43 @@ def reduce_columns(
         for middle in k.loop(0, inner):
             for spans in vector_groups(k, columns):
                 sweep(unit, middle, spans)
+
+
+def _is_small_and_exact(node: Node) -> bool:
+    (x,), kind = node.operands, node.attrs["kind"]
+    kinds = {"bool": ("all", "any"), "int32": ("sum", "max", "min"), "int64": ("sum", "max", "min")}
+    return kind in kinds.get(x.dtype.name, ()) and typical(math.prod(x.shape)) <= _MOST_WHOLE_NUMBERS
+
+
+@selects("reduce", when=_is_small_and_exact)
+def _reduce_whole_numbers(memory: Selection, node: Node) -> Iterator[Launch]:
+    """Such as a decoder's test of whether it has ended, which would otherwise cut its loop in two."""
+    (x,), (result,), reduced = node.operands, node.outputs, node.attrs["axes"]
+    source, target = memory.stored(x), memory.stored(result)
+    axes = list(map(StridedAxis, x.shape, zip(source.strides, target.strides)))
+    kept, summed = ([axis for at, axis in enumerate(axes) if (at in reduced) == wanted] for wanted in (False, True))
+    yield Launch(
+        reduce_whole_numbers,
+        math.prod(result.shape),
+        4 + math.prod(axis.size for axis in summed),
+        x=source.start,
+        out=target.start.written(),
+        kept=kept,
+        summed=summed,
+        kind=node.attrs["kind"],
+    )
+
+
+def reduce_whole_numbers(
+    k: Emitter, work: Work, x: Pointer, out: Pointer, kept: list[StridedAxis], summed: list[StridedAxis], kind: str
+) -> None:
+    combine = {"sum": operator.add, "max": k.larger, "min": k.smaller, "all": operator.and_, "any": operator.or_}[kind]
+    for _, at in k.grid(work.start, work.stop, [axis.size for axis in kept]):
+        source, target = (each + dot(at, [axis.strides[side] for axis in kept]) for side, each in enumerate((x, out)))
+        target[0] = source[0] if kind in ("max", "min") else int(kind == "all")
+        for _, inner in k.grid(0, math.prod(axis.size for axis in summed), [axis.size for axis in summed]):
+            value = source[dot(inner, [axis.strides[0] for axis in summed])]
+            target[0] = combine(target[0], value.differs(0).convert("zext", "i8") if value.element == "i8" else value)
 
 
 def vector_groups(k: Emitter, size: Int, most: int = 4) -> Iterator[list[tuple[Int, Count]]]:

@@ -12,8 +12,9 @@ _MOST_ROWS, _FLOATS = 64, 4096
 
 
 class RowBlocks:
-    def __init__(self, k: Emitter, row_length: int) -> None:
-        self._k, self.size = k, min(-(-_FLOATS // (row_length * k.lanes)) * k.lanes, _MOST_ROWS)
+    def __init__(self, k: Emitter, row_length: Int) -> None:
+        vectors = 1 if isinstance(row_length, Reg) else -(-_FLOATS // (row_length * k.lanes))
+        self._k, self.size = k, min(vectors * k.lanes, _MOST_ROWS)
 
     def over(self, start: Int, stop: Int) -> Iterator[tuple[Int, Int]]:
         """The first row of each block, and its number of rows."""
