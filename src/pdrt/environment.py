@@ -10,10 +10,10 @@ PRECISIONS = ("float32", "int16", "bfloat16", "int8", "tf32", "float16")
 
 
 def default_precision(otherwise: str = "float32") -> str:
-    precision = os.environ.get("PDRT_PRECISION") or otherwise
-    if precision not in PRECISIONS:
+    precision = os.environ.get("PDRT_PRECISION")
+    if precision and precision not in PRECISIONS:
         raise ConfigError(f"PDRT_PRECISION is {precision!r}. Set it to one of {', '.join(PRECISIONS)}, or unset it.")
-    return precision
+    return precision or otherwise
 
 
 def default_threads() -> int | None:

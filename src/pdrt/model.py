@@ -128,12 +128,15 @@ def load(
     match = re.fullmatch(r"([\w-]+)(?::(\d+))?", str(device))
     if not match:
         raise ConfigError(f"The device {device!r} is not valid. Use 'cpu', 'gpu', or 'gpu:1' for the second GPU.")
+    int8_where_stated = (default_precision("") if precision is None else precision) != "float32"
     precision = default_precision() if precision is None else precision
     if precision not in PRECISIONS:
         raise ConfigError(f"The precision {precision!r} is not one of {', '.join(PRECISIONS)}.")
     if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
         raise ConfigError(f"threads must be a positive integer or None, not {threads!r}.")
-    options = Options(match[1], int(match[2] or 0), backend, threads, precision, compiled=bool(compiled))
+    options = Options(
+        match[1], int(match[2] or 0), backend, threads, precision, frozenset(), bool(compiled), int8_where_stated
+    )
     settings = Settings(options, pixels=None if pixels is None else _checked(pixels), best_class=bool(best_class))
     return Model(Engine(ModelPath(path, params), settings))
 

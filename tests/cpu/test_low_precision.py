@@ -10,7 +10,7 @@ from pdrt.graph import Origin
 from pdrt.lowering.ops.quantization import round_to_grid
 from pdrt.ops.low_precision import quantize_uint8, to_bfloat16
 from pdrt.passes.core import OPTIMISATIONS
-from pdrt.passes.core.precision import LowPrecision
+from pdrt.passes.core.precision import LowPrecision, exact_in_int8
 from pdrt.plugins import Options
 from pdrt_backends.numpy.backend import NumpyBackend
 
@@ -124,3 +124,11 @@ def test_a_layer_that_stays_in_float32_says_why(caplog):
     with caplog.at_level("DEBUG", "pdrt.passes"):
         assert "matmul" in dict(lowered(build, [(16, "n")], "int8")[1])
     assert "its weights are not quantised to 8 bits with one scale for each output" in caplog.text
+
+
+@pytest.mark.parametrize(("function", "count"), [("tanh", 1), ("log", 0), ("sqrt", 0)])
+def test_int8_is_exact_only_after_ops_that_make_no_nan(function, count):
+    def build(b, x):
+        return linear(b, b.dequantize(round_to_grid(b, b.emit(function, x), b.scalar(4, "float32"), 127, True), 0.5), 8)
+
+    assert len(exact_in_int8(graph_of(build, [("m", 32)]))) == count

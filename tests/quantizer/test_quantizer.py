@@ -278,3 +278,15 @@ def test_a_sample_with_a_wrong_name_is_refused_wherever_it_stands(position):
     feeds[position] = {"other": rows(1)}
     with pytest.raises(pdrt.errors.InputError, match="other"):
         quantize(product().fetch("y").load(), feeds)
+
+
+def test_a_quantised_file_runs_in_int8_unasked_and_a_nan_still_reaches_only_its_own_row(tmp_path):
+    saved, x = save_program(quantized(product().fetch("y"), rows(8)).program, tmp_path), rows(2, seed=9)
+    unasked, simulated = pdrt.load(saved), pdrt.load(saved, precision="float32")
+    assert (unasked.precision, simulated.precision) == ("int8", "float32")
+    spoilt = x.copy()
+    spoilt[1, 5, 7] = np.nan
+    for each in x, spoilt, x, spoilt:
+        got = run(unasked, each)
+        assert np.isnan(got).any(-1).tolist() == np.isnan(each).any(-1).tolist()
+        np.testing.assert_allclose(got, run(simulated, each), atol=1e-4 * np.abs(x @ W).max())

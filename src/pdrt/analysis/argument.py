@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import numpy as np
 
 from pdrt import plugins
-from pdrt.compiled.assumptions import Assumptions
+from pdrt.compiled.assumptions import Answers, Assumptions
 from pdrt.errors import StateError
 from pdrt.files.locate import StrPath
 from pdrt.formats import Program
@@ -66,6 +66,8 @@ class Argument:
     """What passes ask about kernels. The first that needs one opens it from `options`."""
     assumptions: Assumptions = field(default_factory=Assumptions)
     """What the core graph may be built on. lower_pass adds what it assumed."""
+    known_answers: Answers = ()
+    """All that were given. Lowering leaves in `assumptions` only those that it asked for."""
 
     origin_program_desc: Any = field(init=False)
     transformed_program: Program = field(init=False)

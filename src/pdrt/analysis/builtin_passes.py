@@ -11,8 +11,9 @@ from pdrt.formats import to_program_desc
 from pdrt.graph import Graph
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.attention import fuse_attention
+from pdrt.passes.core.finite import assume_finite_inputs
 from pdrt.passes.core.placement import place
-from pdrt.passes.core.precision import LowPrecision
+from pdrt.passes.core.precision import LowPrecision, exact_in_int8
 from pdrt.passes.core.rewriting import remove_dead_nodes
 from pdrt.passes.program import clean, fuse_fc
 from pdrt.plugins.pass_names import (
@@ -44,7 +45,7 @@ def _to_program(argument: Argument) -> bool:
 def _lower(argument: Argument) -> bool:
     lowered = lower_argument(argument)
     argument.graph, argument.output_lod_levels = lowered.graph, lowered.output_lod_levels
-    argument.assumptions = lowered.assumptions
+    argument.known_answers, argument.assumptions = argument.assumptions.answers, lowered.assumptions
     remove_dead_nodes(argument.graph)
     return True
 
@@ -56,11 +57,16 @@ def _backend(argument: Argument) -> plugins.Backend:
 
 
 def _lower_precision(argument: Argument) -> bool:
-    backend = _backend(argument)
+    backend, graph, label = _backend(argument), argument.graph, argument.transformed_program.label
+    changed = False
+    if argument.options.int8_where_stated and backend.precision != "int8" and (layers := exact_in_int8(graph)):
+        are_finite, argument.assumptions = assume_finite_inputs(graph, argument.assumptions, argument.known_answers)
+        changed = not are_finite or LowPrecision("int8", backend.cost, only=layers).apply(graph, label)
     if backend.precision not in ("int16", "bfloat16", "int8"):
-        return False
-    rewrite = LowPrecision(backend.precision, backend.cost, argument.options.low_precision_ops)
-    return rewrite.apply(argument.graph, argument.transformed_program.label)
+        return changed
+    return (
+        LowPrecision(backend.precision, backend.cost, argument.options.low_precision_ops).apply(graph, label) or changed
+    )
 
 
 def _fuse_attention(argument: Argument) -> bool:

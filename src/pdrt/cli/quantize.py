@@ -1,7 +1,7 @@
 """Calibrate a model on samples, and write an int8 copy that stays within an error budget.
 
 SAMPLES is a .npy or .npz file with the samples joined along axis 0, or a folder of such files or of pictures.
-A quarter of them are held out, to report the error on. Run the copy with --precision int8.
+A quarter of them are held out, to report the error on.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     verdict = ", which is over the budget; give more samples or a lower --budget" if error > args.budget else ""
     print(f"held out    {error:.2%} on {len(held_out)} of the {len(samples) + len(held_out)} samples{verdict}")
     print(f"speed       {before:.2f} ms in float32, {after:.2f} ms in int8: {before / after:.2f}x")
-    print(printable(f"Wrote {written}. Run it with --precision int8."))
+    print(printable(f"Wrote {written}."))
     return 0
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 Question = tuple[str, int]
 """About sizes that depend on data: the Paddle op that asks it, and how many it has asked on the way there."""
+Answers = tuple[tuple[Question, bool], ...]
 Shapes = tuple[tuple[int, ...] | None, ...]
 
 
@@ -24,5 +25,5 @@ class Assumptions(NamedTuple):
     """The weights that a run writes and the next one reads."""
     examples: tuple[Shapes, ...] = ()
     """The shapes of the core graph's inputs in runs that no earlier variant served, the one in hand last."""
-    answers: tuple[tuple[Question, bool], ...] = ()
+    answers: Answers = ()
     """Where none is given, lowering takes the likely one."""

@@ -151,9 +151,19 @@ class Choices:
 
     def settings(self, program: Program | None) -> Settings:
         """Only the quantiser and `float32_ops` need the program."""
+        optimizes = self.ir_optim and self.optimization_level > 0
+        int8_where_stated = optimizes and default_precision("") != "float32"
         settings = Settings(
-            Options(self.device, self.device_id, None, self._threads(), *self._precision(program), self.compiled),
-            optimizes=self.ir_optim and self.optimization_level > 0,
+            Options(
+                self.device,
+                self.device_id,
+                None,
+                self._threads(),
+                *self._precision(program),
+                self.compiled,
+                int8_where_stated,
+            ),
+            optimizes=optimizes,
             passes=None if self.passes is None else tuple(self.passes),
             skipped_passes=frozenset(self.deleted_passes),
             debug_dir=Path(self.optim_cache_dir).absolute() if self.ir_debug else None,

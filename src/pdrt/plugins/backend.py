@@ -36,6 +36,8 @@ class Options:
     """The Paddle op types that `precision` applies to. Empty means all."""
     compiled: bool = True
     """False asks for the plain `xp` kernels only."""
+    int8_where_stated: bool = False
+    """Whether the layers that a file quantises may run in int8 in any `precision`, where that computes the same."""
 
 
 class Session:

@@ -43,6 +43,7 @@ class NumpyBackend(Backend):
         self.identity = repr(target and (target.key, target.l2_bytes, target.has_spare_adders))
         # BLAS sums in another order on more threads, and compiled models promise the same bits on any number.
         self.blas_threads = 1 if target else self.threads
+        self._may_use_int8 = bool(target) and options.int8_where_stated
         self._copy: Callable[[np.ndarray, np.ndarray], None] = np.copyto
         if target:
             executor(target)  # Now, so that no run needs the cache or the compiler.
@@ -60,7 +61,7 @@ class NumpyBackend(Backend):
         return NativeCompiler(self.target)
 
     def passes(self, default: list[str]) -> list[str]:
-        if self.precision == "float32":
+        if self.precision == "float32" and not self._may_use_int8:
             return default
         at = default.index(FUSE_PASS)
         return [*default[:at], LOW_PRECISION_PASS, *default[at:]]
@@ -73,8 +74,10 @@ class NumpyBackend(Backend):
     def precision_of(self, graph: Graph) -> str:
         from pdrt.ops.layers import LOW_PRECISION_LAYERS
 
-        is_lower = any(node.tolerates_int16 or node.op in LOW_PRECISION_LAYERS.values() for node in graph.walk())
-        return self.precision if is_lower else "float32"
+        layers = [node for node in graph.walk() if node.op in LOW_PRECISION_LAYERS.values()]
+        if any(node.operands[1].dtype == np.int8 for node in layers):
+            return "int8"
+        return self.precision if layers or any(node.tolerates_int16 for node in graph.walk()) else "float32"
 
     def save_segments(self, compiled: Sequence[Any]) -> Sequence[Any]:
         if self.target is None:

@@ -105,6 +105,11 @@ def recurrent(p, x, kind, **options):
     return linear(p, y, 5)
 
 
+def greedy_step(p, x):
+    best = linear(p, p.nn.functional.relu(linear(p, x, 45)), 7).argmax(-1)
+    return best, (best == 2).any(1), (best != 0).astype("int64").sum(1)
+
+
 def kept(*lengths):
     return f32(np.arange(max(lengths)) < np.array(lengths)[:, None])
 
@@ -129,6 +134,7 @@ CASES = [
         feed(kept(37, 22), kept(5, 18, 17)),
     ),
     block("mlp", mlp, twice(2, 43, 7)),
+    block("greedy_step", greedy_step, twice(3, 5, 7)),
     block("lstm", lambda p, x: recurrent(p, x, "LSTM", num_layers=2, direction="bidirect"), twice(3, 11, 7)),
     block("gru", lambda p, x: recurrent(p, x, "GRU", direction="bidirect"), twice(5, 9, 7)),
 ]

@@ -1,7 +1,7 @@
 """Moves layers onto int16, bfloat16 or int8 kernels, where the backend says that they exist and pay."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from pdrt.graph.dims import typical
 from pdrt.ops.layers import LOW_PRECISION_LAYERS, Layer
 from pdrt.ops.low_precision import to_bfloat16
 from pdrt.ops.quantization import as_levels
+from pdrt.passes.core.finite import finite_values
 from pdrt.passes.core.linear import NOT_CONSTANT, Parameters, parameters_of
 from pdrt.passes.core.rewriting import Rewriter, Rewritten, Rules, Skip
 from pdrt.passes.core.simplify import merge_duplicates
@@ -34,6 +35,7 @@ class LowPrecision:
     precision: str
     cost: Cost
     paddle_ops: frozenset[str] = frozenset()
+    only: Container[Node] | None = None
 
     def apply(self, graph: Graph, label: str) -> bool:
         """`label` names the model in messages."""
@@ -43,6 +45,8 @@ class LowPrecision:
         def lower_precision(g: Rewriter, node: Node) -> Rewritten:
             if not is_chosen(node, self.paddle_ops):
                 return Skip("its Paddle op was not among those named")
+            if self.only is not None and node not in self.only:
+                return Skip("it might not compute the same")
             parameters = parameters_of(layer := Layer(node))
             if self.precision == "int16" and layer.weights.constant is None and layer.x.dtype == np.float32:
                 node.tolerates_int16 = self._pays(layer)
@@ -99,6 +103,13 @@ class LowPrecision:
         sums = _sums(g, layer, g.quantize_uint8(g.mul(x, g.div(127, peaks))), np.rint(w / steps).astype(np.int8))
         scaled = g.mul(g.mul(sums, _along_outputs(g, layer, steps / 127)), peaks)
         return g.add(scaled, _along_outputs(g, layer, bias))
+
+
+def exact_in_int8(graph: Graph) -> set[Node]:
+    """The layers that the model quantises, and that no NaN reaches if the inputs are finite."""
+    sources = {node: _quantized(Layer(node).x) for node in graph.nodes if node.op in LOW_PRECISION_LAYERS}
+    finite = finite_values(graph) if any(sources.values()) else set()
+    return {node for node, source in sources.items() if source and source.quantize.outputs[0] in finite}
 
 
 def _products(layers: list[Layer]) -> int:

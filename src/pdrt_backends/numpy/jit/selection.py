@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,8 @@ class Selection:
         self.constants: dict[Buffer, np.ndarray] = {}
         self._pool, self._unshared = ArrayPool(), list[Buffer]()
         self._nodes = set(segment.nodes)
+        self.made: dict[Hashable, Rows] = {}
+        """Temporaries that a later node may use again."""
         self.reports, self.reporters = Buffer(0), list[str]()
         """A `BadIndex` for each node that takes indices, and where each node came from."""
 

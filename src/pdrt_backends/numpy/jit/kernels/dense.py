@@ -53,8 +53,8 @@ def _matmul(memory: Selection, node: Node) -> Iterator[Launch]:
     left, batch_rows = memory.rows(a).locally(), None if math.prod(b.shape[:-2]) == 1 else a.shape[-2]
     if node.tolerates_int16:
         columns, right = int16_columns.prepare(memory, b, batch_rows)
-        quantizing, left = int16.quantized_rows(memory, rows, left, b.shape[-2], right)
-        yield from (columns, quantizing)
+        yield columns
+        left = yield from int16.quantized_rows(memory, rows, left, b.shape[-2], right)
     else:
         right = _computed(memory, b, batch_rows=batch_rows)
     yield product(memory, rows, left, right, epilogue)

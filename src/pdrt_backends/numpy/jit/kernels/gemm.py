@@ -216,8 +216,8 @@ class _Gemm:
             for row, start in enumerate(words):
                 left = [start.repeated(at * fold, fold) for at in lines]
                 for index, weights in enumerate(right, row * vectors):
-                    factors = dot_products.paired(left, weights, precision) if len(lines) > 1 else (*left, *weights)
-                    held[index] = dot_products.accumulate(held[index], *factors, precision)
+                    a, b = dot_products.paired(left, weights, precision) if len(lines) > 1 else (left[0], weights[0])
+                    held[index] = dot_products.accumulate(held[index], a, b, precision)
 
     def _finisher(self, panel: _Panel, first_row: Int) -> Callable[[list[Reg], Int], None]:
         """A function that takes the sums of one row through the epilogue and into the result."""

@@ -10,7 +10,7 @@ the terms that cancel may wrap around, and only the sum of two levels has to fit
 import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -73,12 +73,9 @@ class Levels(NamedTuple):
         return (self.step + self.groups).as_("i32")
 
 
-def prepare(
-    memory: Selection, rows: Size, left: Rows, weights: np.ndarray, window: Im2col | None
-) -> tuple[Launch, Rows, MatrixB]:
-    """The launch that quantises the rows of `left`, its result, and the weights to multiply that by."""
+def packed(memory: Selection, weights: np.ndarray) -> MatrixB:
+    """Of shape (groups, terms, columns)."""
     groups, terms, columns = weights.shape
-    taps = math.prod(window.taps) if window else 1
     tile = choose_tile(memory.target, columns, np.int16, -(-terms // 2))
     words = -(-terms // (2 * tile.words)) * tile.words
     levels, steps = _quantize_columns(weights, largest_level(tile))
@@ -88,18 +85,23 @@ def prepare(
         first, second, _ = np.moveaxis(levels.reshape(groups, -1, 3, 2 * tile.fold, columns), 2, 0)
         crossed = np.einsum("gsfn,gsfn->gn", first, second, dtype=np.int32)
         right = right._replace(compensation=memory.constant(crossed, np.int32))
-    return *quantized_rows(memory, rows, left, terms // taps, right, window), right
+    return right
 
 
 def quantized_rows(
     memory: Selection, rows: Size, left: Rows, depth: Size, right: MatrixB, window: Im2col | None = None
-) -> tuple[Launch, Rows]:
+) -> Generator[Launch, None, Rows]:
+    """Layers that read the same rows, as attention's queries, keys and values do, share one launch."""
     taps, groups, words = math.prod(window.taps) if window else 1, right.groups, right.depth * right.tile.words
-    out = memory.padded_rows(rows, groups * (words + 2))
-    time = groups * _conversion_cycles(memory.target, taps, typical(depth))
-    launch = Launch(quantize_rows, rows, time, x=left, out=out.written(), groups=groups, depth=depth, words=words)
-    launch.add(tile=right.tile._replace(rows=1, vectors=1), window=window)
-    return launch, out
+    tile = right.tile._replace(rows=1, vectors=1)
+    parameters = {"x": left, "groups": groups, "depth": depth, "words": words, "tile": tile, "window": window}
+    if (key := (quantize_rows, rows, *parameters.values())) not in memory.made:
+        memory.made[key] = out = memory.padded_rows(rows, groups * (words + 2))
+        time = groups * _conversion_cycles(memory.target, taps, typical(depth))
+        launch = Launch(quantize_rows, rows, time, out=out.written())
+        launch.add(**parameters)
+        yield launch
+    return memory.made[key]
 
 
 def _quantize_columns(weights: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:

@@ -91,9 +91,9 @@ def products_with(
     taps = math.prod(window.taps) if window else 1
     sizes = memory.target, taps, weights.shape[1] // taps, weights.shape[2]
     if row_cycles(*sizes, layer.node.tolerates_int16) < row_cycles(*sizes):
-        quantizing, left, right = int16.prepare(memory, rows, left, weights, window)
+        right = int16.packed(memory, weights)
+        left = yield from int16.quantized_rows(memory, rows, left, weights.shape[1] // taps, right, window)
         window = None
-        yield quantizing
     elif layer.is_pointwise and winograd_inner_product.pays(memory, rows, weights[0]) and may_sum_fast(layer):
         balancing, left, right = winograd_inner_product.prepare(memory, rows, left, weights[0])
         yield balancing
