@@ -96,12 +96,17 @@ def test_no_sum_overflows_where_a_row_is_parallel_to_a_column(level, depth):
 
 @pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize(("depth", "columns"), [(32, 4), (301, 70)])
-def test_rows_of_nan_infinity_or_zeros_come_out_as_in_float32(level, depth, columns):
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_rows_of_nan_infinity_or_zeros_come_out_as_in_float32(level, depth, columns, is_constant):
     random = np.random.default_rng(0)
     w, x = random.standard_normal((depth, columns), np.float32), random.standard_normal((7, depth), np.float32)
     w[3, :2], w[:, 2] = (0, -1e-12), 0
     x[0], x[1, 5], x[2, 3], x[3, -1], x[4, [0, 7]], x[5, :2] = 0, np.nan, np.inf, -np.inf, np.inf, (np.inf, np.nan)
-    (got,) = product_with(w, level)(x)
+    if is_constant:
+        (got,) = product_with(w, level)(x)
+    else:
+        batched = in_int16(lambda b, x, y: b.matmul(x, y), [(2, 7, depth), (2, depth, columns)], level)
+        got = batched(np.stack([x, x]), np.stack([-w, w]))[0][1]
     with np.errstate(invalid="ignore"):
         wanted = (x[:, :, None] * w).sum(1)
     np.testing.assert_array_equal(got[:6], wanted[:6])
@@ -115,6 +120,12 @@ def test_a_row_depends_on_neither_the_batch_nor_the_threads(level):
     x *= np.geomspace(1e-6, 1e6, 300, dtype=np.float32)[:, None]
     alone = product_with(w, level, threads=1)
     np.testing.assert_array_equal(product_with(w, level)(x)[0], np.concatenate([alone(row[None])[0] for row in x]))
+
+
+def test_weights_that_round_to_nothing_add_nothing():
+    w, x = np.full((256, 16), 1e-9), np.ones((1, 256), np.float32)
+    w[0], x[0, 0] = 1, 0
+    assert np.abs(product_with(w, LEVELS[-1])(x)[0]).max() < 1e-6
 
 
 def test_a_model_says_int16_only_if_a_layer_gains(tmp_path):

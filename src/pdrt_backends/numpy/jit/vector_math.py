@@ -69,7 +69,7 @@ def _intrinsic(name: str) -> Callable[..., Reg]:
     return lambda *operands: operands[0].k.call(operands[0].type, f"llvm.{name}", *operands)
 
 
-absolute, copysign = _intrinsic("fabs"), _intrinsic("copysign")
+absolute, _copysign = _intrinsic("fabs"), _intrinsic("copysign")
 
 
 def tanh(x: Reg) -> Reg:
@@ -101,7 +101,7 @@ def _erf_by_pieces(x: Reg) -> Reg:
     k, (width, tables) = x.k, _erf_pieces(x.lanes)
     size = k.smaller(width * (x.lanes - 1), absolute(x))
     shifted = k.fma(size, 1 / width, ROUNDER)
-    return copysign(_polynomial(k.fma(shifted - ROUNDER, -width, size), _looked_up(tables, shifted)), x)
+    return _copysign(_polynomial(k.fma(shifted - ROUNDER, -width, size), _looked_up(tables, shifted)), x)
 
 
 def _looked_up(tables: list[list[float]], shifted: Reg) -> list[Reg]:
@@ -114,7 +114,7 @@ def _erf_by_formula(x: Reg) -> Reg:
     k, size = x.k, x.k.smaller(6, absolute(x))
     tail = _polynomial(4 / (size + 2) - 1.25, erfc_coefficients(9)) * bounded_exp(-size * size)
     near_zero = x * _polynomial(x * x, [2 / math.sqrt(math.pi) * each for each in (-1 / 42, 1 / 10, -1 / 3, 1)])
-    return k.select(size < 0.25, near_zero, copysign(1 - tail, x))
+    return k.select(size < 0.25, near_zero, _copysign(1 - tail, x))
 
 
 @functools.cache
@@ -159,7 +159,7 @@ def round_even(x: Reg) -> Reg:
     if not x.k.target.is_x86 or "sse4.1" in x.k.target.features:
         return _intrinsic("roundeven")(x)
     size = absolute(x)
-    return x.k.select(size < 2**23, copysign(size + 2**23 - 2**23, x), x)
+    return x.k.select(size < 2**23, _copysign(size + 2**23 - 2**23, x), x)
 
 
 def floor(x: Reg) -> Reg:
@@ -229,7 +229,7 @@ _ON_ANY: dict[str, Callable[..., Reg]] = {
 _ON_FLOATS: dict[str, Callable[..., Reg]] = {
     "div": operator.truediv,
     "abs": absolute,
-    "copysign": copysign,
+    "copysign": _copysign,
     "sqrt": _intrinsic("sqrt"),
     "exp": exp,
     "log": log,
@@ -240,8 +240,8 @@ _ON_FLOATS: dict[str, Callable[..., Reg]] = {
     "round_even": round_even,
     "floor": floor,
     "ceil": lambda x: -floor(-x),
-    "trunc": lambda x: copysign(floor(absolute(x)), x),
-    "sign": lambda x: x.k.select(absolute(x) > 0, copysign(x.like(1), x), x),
+    "trunc": lambda x: _copysign(floor(absolute(x)), x),
+    "sign": lambda x: x.k.select(absolute(x) > 0, _copysign(x.like(1), x), x),
     "quantize_uint8": quantize_uint8,
     "to_bfloat16": to_bfloat16,
     "isnan": _is_nan,

@@ -233,7 +233,8 @@ class _Gemm:
             left = self.left[first_row + row]
             if right.precision == "int16":
                 levels = int16.Levels(left, right.groups, right.depth * self.tile.words, panel.group)
-                return int16.unscaled(levels, panel.start, right, sums, compensations)
+                in_group = [(panel.column + offset, panel.columns - offset) for offset in offsets]
+                return int16.unscaled(levels, right, in_group, sums, compensations)
             if self.tile.paired:
                 return winograd_inner_product.unpaired(left, panel.start, right.depth, sums, compensations)
             if right.precision == "int8":  # The compensation is for the activations' zero point.

@@ -20,9 +20,9 @@ from pdrt.passes.core.fast_sums import inverse_sizes
 from pdrt_backends.numpy.jit.emitter import UNBOUNDED, Count, Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels import dot_products
 from pdrt_backends.numpy.jit.kernels.im2col import Im2col
-from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Tile, choose_tile, pack
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Signs, Tile, choose_tile, pack
 from pdrt_backends.numpy.jit.kernels.row_blocks import Partials, RowBlocks
-from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
+from pdrt_backends.numpy.jit.launch import Launch, Passed, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
 from pdrt_backends.numpy.jit.vector_math import ROUNDER, absolute
 from pdrt_backends.numpy.native.target import Target
@@ -80,7 +80,7 @@ def packed(memory: Selection, weights: np.ndarray) -> MatrixB:
     words = -(-terms // (2 * tile.words)) * tile.words
     levels, steps = _quantize_columns(weights, largest_level(tile))
     levels = np.pad(levels, [(0, 0), (0, 2 * words - terms), (0, 0)])
-    right = pack(memory, levels, tile=tile)._replace(gains=memory.constant(steps))
+    right = pack(memory, levels, tile=tile)._replace(gains=memory.constant(steps), signs=_signs(memory, weights))
     if tile.paired:
         first, second, _ = np.moveaxis(levels.reshape(groups, -1, 3, 2 * tile.fold, columns), 2, 0)
         crossed = np.einsum("gsfn,gsfn->gn", first, second, dtype=np.int32)
@@ -105,16 +105,24 @@ def quantized_rows(
 
 
 def _quantize_columns(weights: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:
-    """The levels, and the step of each column. Only a zero becomes 0, since infinity times 0 is NaN."""
+    """The levels, and the step of each column."""
     peaks = np.maximum(weights.max(1), -weights.min(1))
     scaled = weights * inverse_sizes(peaks)[:, None]
     norms = np.sqrt(np.einsum("gkn,gkn->gn", scaled, scaled, dtype=np.float64))
     tops = np.minimum(largest, LENGTH / np.maximum(norms, 1)).astype(np.float32)
     scaled *= tops[:, None]
-    levels = np.rint(scaled, out=scaled).astype(np.int16)
-    lost = (levels == 0) & (weights != 0)
-    levels[lost] = np.sign(weights[lost])
-    return levels, peaks / tops
+    return np.rint(scaled, out=scaled).astype(np.int16), peaks / tops
+
+
+def _signs(memory: Selection, weights: np.ndarray) -> Signs:
+    """A weight that rounds to 0 still gives infinity its sign."""
+    groups, terms, columns = weights.shape
+    start, packed = memory.blank((groups, -(-terms // 4), columns), np.uint8)
+    packed[...] = 0
+    for place in range(4):
+        some = weights[:, place::4]
+        packed[:, : some.shape[1]] |= ((some != 0).view(np.uint8) + 2 * (some < 0).view(np.uint8)) << 2 * place
+    return Signs(Rows(start, Passed(columns)), Passed(packed[0].size))
 
 
 class _Row:
@@ -248,25 +256,31 @@ def _integers(sums: Reg) -> Reg:
     return sums.convert("bitcast", "i32")
 
 
-def unscaled(levels: Levels, panel: Pointer, right: MatrixB, sums: list[Reg], compensations: list[Reg]) -> list[Reg]:
-    """The `sums` of a row and a panel, times the row's step. For a row with infinities they are worked out anew."""
-    k, fold = panel.k, right.tile.fold
-    integers = k.fold_neighbours([_integers(each) for each in sums], fold)
+def unscaled(
+    levels: Levels, right: MatrixB, spans: list[tuple[Int, Int]], sums: list[Reg], compensations: list[Reg]
+) -> list[Reg]:
+    """The `sums` of a row and a panel, times the row's step. A span is a column in the group, and a count."""
+    k = levels.row.k
+    integers = k.fold_neighbours([_integers(each) for each in sums], right.tile.fold)
     if right.tile.paired:
         integers = [each - column - levels.compensation.broadcast() for each, column in zip(integers, compensations)]
     totals = [k.as_float(each) for each in integers]
     with k.when(levels.step[0].equals(math.inf), totals):
-        plain = [k.constant(0)] * len(sums)
-        for at in k.loop(0, right.depth * right.lines, carry=plain):
-            signs = _halves(levels.start.repeated(at * fold, fold))
-            inputs = [k.select(sign.equals(0), sign, sign * math.inf) for sign in signs]
-            for index in range(len(sums)):
-                for value, weight in zip(inputs, _halves(panel.load((at * len(sums) + index) * k.lanes))):
-                    plain[index] = k.fma(value, weight, plain[index])
-        totals[:] = k.fold_neighbours(plain, fold)
+        assert right.signs
+        totals[:] = _sums_of_infinities(levels, right.signs.of_matrix(levels.group).rows, spans)
     return [total * levels.step[0] for total in totals]
 
 
-def _halves(words: Reg) -> list[Reg]:
-    bits = _integers(words)
-    return [words.k.as_float(half) for half in ((bits << 16) >> 16, bits >> 16)]
+def _sums_of_infinities(levels: Levels, signs: Rows, spans: list[tuple[Int, Int]]) -> list[Reg]:
+    k = levels.row.k
+    sums = [k.constant(0)] * len(spans)
+    for term in k.loop(0, 2 * levels.words, carry=sums):
+        level = levels.start.as_("i16")[term]
+        with k.when(level.differs(0), sums):
+            if signs.start.element == "float":
+                weights = [signs[term].load(*span) for span in spans]
+            else:
+                above = k.integer(6 - term % 4 * 2).convert("trunc", "i8")
+                weights = [k.as_float(signs[term // 4].load(*span) << above >> 6) for span in spans]
+            sums[:] = [k.fma(weight, k.as_float(level) * math.inf, total) for weight, total in zip(weights, sums)]
+    return sums

@@ -9,10 +9,10 @@ from pdrt.graph import Value
 from pdrt.graph.dims import Size, ceil_divide, is_static, maximum
 from pdrt_backends.numpy.jit.emitter import Emitter, Int, Pointer, Reg
 from pdrt_backends.numpy.jit.kernels import dot_products, int16
-from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Tile, choose_tile
+from pdrt_backends.numpy.jit.kernels.panels import MatrixB, Signs, Tile, choose_tile
 from pdrt_backends.numpy.jit.launch import Launch, Rows, Work
 from pdrt_backends.numpy.jit.selection import Selection
-from pdrt_backends.numpy.jit.vector_math import ROUNDER, absolute, copysign
+from pdrt_backends.numpy.jit.vector_math import ROUNDER, absolute
 
 CYCLES = 4
 """For one vector of B."""
@@ -32,7 +32,8 @@ def prepare(memory: Selection, b: Value, batch_rows: Size | None) -> tuple[Launc
     launch.add(out=start.written(), depth=depth, columns=columns, steps=steps, vectors=vectors, tile=tile)
     gains = start + words * width
     compensation = replace(gains + width, dtype=np.dtype(np.int32)) if tile.paired else None
-    return launch, MatrixB(start, steps, columns, tile, 1, None, batch_rows, pitch, compensation, gains, "int16")
+    signs = Signs(memory.rows(b), depth * memory.rows(b).pitch)
+    return launch, MatrixB(start, steps, columns, tile, 1, None, batch_rows, pitch, compensation, gains, "int16", signs)
 
 
 def quantize_columns(
@@ -52,7 +53,12 @@ def quantize_columns(
             crossed, factor = [k.constant(0)], 1 / step
             for line in k.loop(0, words, tile.words, crossed):
                 rows = [2 * line + at for at in range(2 * tile.words)]
-                levels = [_level(source[row].load(0, k.select(row < depth, count, 0)), factor) for row in rows]
+                levels = [
+                    k.fma(source[row].load(0, k.select(row < depth, count, 0)), factor, ROUNDER).convert(
+                        "bitcast", "i32"
+                    )
+                    for row in rows
+                ]
                 pairs = [
                     (low & 0xFFFF | high << 16).convert("bitcast", "float")
                     for low, high in zip(levels[::2], levels[1::2])
@@ -75,10 +81,3 @@ def _step(source: Rows, count: Int, depth: Int, length: Reg, tile: Tile) -> Reg:
     exact = k.larger(k.call(peak.type, "llvm.sqrt", squares) / length, peak / int16.largest_level(tile))
     step = k.select((squares > int16.TINY) & (squares < int16.HUGE), exact, int16.safe_step(peak, depth, length, tile))
     return k.select(squares.equals(squares) & (peak < math.inf), step, math.nan)
-
-
-def _level(value: Reg, factor: Reg) -> Reg:
-    """In the low half of each word. Only a zero becomes 0, since infinity times 0 is NaN."""
-    k = value.k
-    scaled = k.select(value.equals(0), value, copysign(k.larger(absolute(value * factor), 1), value))
-    return (scaled + ROUNDER).convert("bitcast", "i32")

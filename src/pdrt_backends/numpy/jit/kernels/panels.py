@@ -10,7 +10,7 @@ from pdrt.graph.dims import ceil_divide, known
 from pdrt.ops.low_precision import ZERO_POINT
 from pdrt_backends.numpy.jit.emitter import Int
 from pdrt_backends.numpy.jit.kernels import dot_products
-from pdrt_backends.numpy.jit.launch import StagedPointer, StagedSize
+from pdrt_backends.numpy.jit.launch import Rows, StagedPointer, StagedSize
 from pdrt_backends.numpy.jit.selection import FLOAT32, Selection
 from pdrt_backends.numpy.native.target import Target
 
@@ -35,6 +35,17 @@ class Tile(NamedTuple):
         return self.fold * (3 if self.paired else 1)
 
 
+class Signs(NamedTuple):
+    """Of an int16 B's elements before rounding: floats, or bytes that each hold two bits of four rows."""
+
+    rows: Rows
+    matrix_pitch: StagedSize
+    """From one group, or one B of a batch, to the next."""
+
+    def of_matrix(self, index: Int) -> "Signs":
+        return self._replace(rows=Rows(self.rows.start + index * self.matrix_pitch, self.rows.pitch))
+
+
 class MatrixB(NamedTuple):
     """Packed panels, or else rows `pitch` apart. Every `batch_rows` rows of A may have a B of their own."""
 
@@ -54,6 +65,7 @@ class MatrixB(NamedTuple):
     gains: StagedPointer = None
     """For each column: the scale that pairing, or rounding to int16, took out of its weights."""
     precision: str = "float32"
+    signs: Signs | None = None
 
     @property
     def lines(self) -> int:
@@ -62,7 +74,8 @@ class MatrixB(NamedTuple):
 
     def of_batch(self, batch: Int) -> "MatrixB":
         pointers = {name: getattr(self, name) for name in ("start", "compensation", "gains")}
-        return self._replace(**{name: each + batch * self.batch_pitch for name, each in pointers.items() if each})
+        moved = {name: each + batch * self.batch_pitch for name, each in pointers.items() if each}
+        return self._replace(signs=self.signs and self.signs.of_matrix(batch), **moved)
 
     def vectors(self, lanes: int) -> StagedSize:
         return ceil_divide(self.columns * self.tile.fold, lanes)
