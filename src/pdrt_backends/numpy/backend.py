@@ -74,10 +74,10 @@ class NumpyBackend(Backend):
     def precision_of(self, graph: Graph) -> str:
         from pdrt.ops.layers import LOW_PRECISION_LAYERS
 
-        layers = [node for node in graph.walk() if node.op in LOW_PRECISION_LAYERS.values()]
-        if any(node.operands[1].dtype == np.int8 for node in layers):
-            return "int8"
-        return self.precision if layers or any(node.tolerates_int16 for node in graph.walk()) else "float32"
+        lower = {node.operands[1].dtype.name for node in graph.walk() if node.op in LOW_PRECISION_LAYERS.values()}
+        if lower:
+            return "int8" if "int8" in lower else "bfloat16"
+        return "int16" if any(node.tolerates_int16 for node in graph.walk()) else "float32"
 
     def save_segments(self, compiled: Sequence[Any]) -> Sequence[Any]:
         if self.target is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +86,11 @@ class LowPrecision:
         layer.node.tolerates_int16 = True
         return None
 
-    def _in_bfloat16(self, g: Rewriter, layer: Layer, parameters: Parameters) -> Value | Skip:
+    def _in_bfloat16(self, g: Rewriter, layer: Layer, parameters: Parameters) -> Rewritten:
+        """Winograd's convolution is too inexact in bfloat16, but in int16 it is closer than bfloat16's plain sum."""
+        has_window = math.prod(layer.window) != 1 and layer.node.tolerates_fast_sums
+        if has_window and self.cost(layer, "int16") < self.cost(layer, "bfloat16"):
+            return replace(self, precision="int16")._in_int16(g, layer, parameters)
         if not self._pays(layer):
             return _NO_GAIN
         return _sums(g, layer, g.to_bfloat16(layer.x), to_bfloat16(np, parameters.w), g.constant(parameters.bias))
