@@ -31,8 +31,9 @@ class ArenaSession(Session):
         """The caller keeps what this returns, since another thread may call `shrink` at any time."""
         self._needed, arena = max(self._needed, size), self._arena
         if size > len(arena):
+            grown = max(size + size // 4, 2 * len(arena))  # pages cost nothing until they are touched
             self._arena = arena = aligned_empty(0)  # free the old block first
-            self._arena = arena = aligned_empty(size + size // 4)  # pages cost nothing until they are touched
+            self._arena = arena = aligned_empty(grown)
         return arena
 
     def shrink(self) -> int:
