@@ -20,6 +20,10 @@ _STEP, _NARROWEST, _WIDEST = 8, 16, 8192
 _WIDTHS_IN_OCTAVE = 8
 """A line is stretched to the nearest of a few widths, so that lines can share a run with no padding."""
 _COLUMNS_IN_BATCH = 640
+_STROKE_PITCH, _MOST_NARROWED = 0.3, 0.75
+"""Of a line's height, and of its width. Wider type reads no better, and takes longer."""
+_JOINED_SCRIPTS, _FEW = re.compile("[\u0590-\u109f]"), 0.1
+"""From Hebrew to Burmese, where strokes are a poor count of letters."""
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
@@ -35,6 +39,7 @@ class Recognizer:
                 "Name the one that it was trained with, with --keys, or keys=."
             )
         self._characters = ["", *characters, " "]
+        self._may_narrow = len(_JOINED_SCRIPTS.findall("".join(characters))) < _FEW * len(characters)
         self._height = height if (height := self.model.inputs[0].shape[1]) > 0 else _USUAL_HEIGHT
 
     def cut(self, picture: np.ndarray, box: np.ndarray) -> np.ndarray:
@@ -50,7 +55,8 @@ class Recognizer:
         matrix = np.array([*steps, box[0] - start + (steps[0] + steps[1] - 1) / 2]).T
         flags, patch = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, picture[start[1] : stop[1], start[0] : stop[0]]
         line = cv2.warpAffine(patch, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        return resized(line, width, self._height) if finer > 1 else line
+        line = resized(line, width, self._height) if finer > 1 else line
+        return _narrowed(line) if self._may_narrow else line
 
     def read(self, lines: Sequence[np.ndarray]) -> list[tuple[str, float]]:
         """The text and score of lines that have one width."""
@@ -65,6 +71,16 @@ class Recognizer:
     def _decoded(self, classes: list[int], scores: list[float]) -> tuple[str, float]:
         text = "".join([self._characters[index] for index in classes]).strip(" ")
         return in_logical_order(text), sum(scores) / max(len(scores), 1)
+
+
+def _narrowed(line: np.ndarray) -> np.ndarray:
+    """By how often ink and ground alternate along its middle, so that dense type keeps its width."""
+    height, width = line.shape[:2]
+    middle = cv2.cvtColor(line[height // 3 : 2 * height // 3 : 3], cv2.COLOR_BGR2GRAY)
+    is_light = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[1]
+    strokes = np.count_nonzero(is_light[:, 1:] != is_light[:, :-1]) / 2 / len(middle)
+    needed = _width(max(strokes * _STROKE_PITCH * height, _MOST_NARROWED * width))
+    return cv2.resize(line, (needed, height)) if needed < width else line
 
 
 def _width(natural: float) -> int:
