@@ -3,10 +3,7 @@
 import ctypes
 import mmap
 import sys
-from contextlib import contextmanager
 from dataclasses import replace
-from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,9 +17,10 @@ from pdrt.ops.builder import Builder
 from pdrt.ops.registry import Type
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.rewriting import remove_dead_nodes
+from pdrt.plugins.recycling import Recycler
 from pdrt.runtime.linker import Executable
 from pdrt_backends.numpy.backend import NumpyBackend
-from pdrt_backends.numpy.native import segment, target
+from pdrt_backends.numpy.native import target
 from pdrt_backends.numpy.native.arena import ArenaSession
 
 LEVELS = list(target.X86_LEVELS) if target.host().is_x86 else ["native"]
@@ -57,15 +55,6 @@ def guarded(size, at_end):
 
 def guarded_array(shape, dtype, at_end):
     return guarded(int(np.prod(shape)) * np.dtype(dtype).itemsize, at_end).view(dtype).reshape(shape)
-
-
-@contextmanager
-def guarded_outputs(at_end):
-    def empty(shape, dtype):
-        return guarded_array(shape, dtype, at_end)
-
-    with mock.patch.object(segment, "np", SimpleNamespace(**{**vars(np), "empty": empty})):
-        yield
 
 
 def graph_of(build, shapes, dtype="float32"):
@@ -111,10 +100,10 @@ class Compiled:
         return copy
 
     def __call__(self, *arrays):
-        session, copies = ArenaSession(), list(map(self._guarded_copy, arrays))
+        session, copies = ArenaSession(Recycler()), list(map(self._guarded_copy, arrays))
         session.reserve = lambda size: guarded(size, self.at_end)
-        with guarded_outputs(self.at_end):
-            return self.executable.run(session, copies)
+        session.empty = lambda shape, dtype: guarded_array(shape, dtype, self.at_end)
+        return self.executable.run(session, copies)
 
 
 def random_inputs(random, shapes, largest, dtype="float32"):

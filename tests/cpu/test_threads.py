@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from pdrt import plugins
 from pdrt.plugins import threads
+from pdrt.plugins.recycling import Recycler
 from pdrt_backends.numpy.native import oversubscription, target
 from pdrt_backends.numpy.native.arena import ArenaSession
 from pdrt_backends.numpy.native.standalone import copier
@@ -67,7 +68,7 @@ def test_a_handle_copy_shared_among_threads_is_whole_and_stays_in_bounds(size, s
 
 
 def test_shrinking_frees_only_an_arena_that_the_latest_run_hardly_used():
-    session, freed = ArenaSession(), []
+    session, freed = ArenaSession(Recycler()), []
     for size in 100 << 20, 60 << 20, 1 << 20, 1 << 20, 1 << 10:
         with session:
             assert len(session.reserve(size)) >= size

@@ -151,7 +151,7 @@ class OutputTensor(Tensor):
 
     def copy_to_cpu(self) -> np.ndarray:
         array = self._slots.read_output(self._index)
-        self._backend.copy_on_host(copy := np.empty_like(array), array)
+        self._backend.copy_on_host(copy := self._backend.empty_on_host(array.shape, array.dtype), array)
         return copy
 
     def _array(self) -> np.ndarray | None:

@@ -139,6 +139,10 @@ class Backend:
             return array.astype(dtype)
         return self.to_device(self.to_host(array).astype(dtype))
 
+    def empty_on_host(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+        """For the copy of an output that a handle gives."""
+        return np.empty(shape, dtype)
+
     def copy_on_host(self, target: np.ndarray, source: np.ndarray) -> None:
         """The copy that a handle makes of an input or output. The arrays have one shape and dtype."""
         target[...] = source

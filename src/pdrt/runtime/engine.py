@@ -14,6 +14,7 @@ from pdrt.compiled.records import Variant
 from pdrt.environment import with_environment
 from pdrt.errors import Error, InputError, ModelFormatError, UnsupportedError, unexpected
 from pdrt.files.locate import ModelPath
+from pdrt.plugins.recycling import Lease
 from pdrt.runtime.inputs import LoD, check_adopted, check_array, check_lod, wrong_dtype
 from pdrt.runtime.state import State
 from pdrt.runtime.variants import Forms, Variants
@@ -156,7 +157,7 @@ class Engine:
 
 
 def _unshared(array: np.ndarray, inputs: list[Any], outputs: list[Any]) -> np.ndarray:
-    flags = array.flags
-    if flags.owndata and flags.c_contiguous and not any(array is other for other in (*inputs, *outputs)):
+    is_own = array.flags.owndata or type(array.base) is Lease
+    if is_own and array.flags.c_contiguous and not any(array is other for other in (*inputs, *outputs)):
         return array
     return np.array(array, order="C")

@@ -11,6 +11,7 @@ import numpy as np
 
 from pdrt.plugins import Backend, Compiler, Options, Peaks, RunnableSegment, Session
 from pdrt.plugins.pass_names import FUSE_PASS, LOW_PRECISION_PASS
+from pdrt.plugins.recycling import Recycler
 from pdrt.plugins.threads import usable_cores
 from pdrt_backends.numpy.native.arena import ArenaSession
 from pdrt_backends.numpy.native.layout import MAX_THREADS
@@ -44,6 +45,7 @@ class NumpyBackend(Backend):
         # BLAS sums in another order on more threads, and compiled models promise the same bits on any number.
         self.blas_threads = 1 if target else self.threads
         self._may_use_int8 = bool(target) and options.int8_where_stated
+        self._outputs = Recycler()
         self._copy: Callable[[np.ndarray, np.ndarray], None] = np.copyto
         if target:
             executor(target)  # Now, so that no run needs the cache or the compiler.
@@ -97,6 +99,9 @@ class NumpyBackend(Backend):
             return functools.partial(kernel, suppress=compiled_suppress(self.target))
         return kernel
 
+    def empty_on_host(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+        return self._outputs.empty(shape, dtype)
+
     def copy_on_host(self, target: np.ndarray, source: np.ndarray) -> None:
         self._copy(target, source)
 
@@ -108,7 +113,7 @@ class NumpyBackend(Backend):
         return measure(self.threads)
 
     def new_session(self) -> Session:
-        return ArenaSession() if self.target else Session()
+        return ArenaSession(self._outputs) if self.target else Session()
 
 
 @functools.cache

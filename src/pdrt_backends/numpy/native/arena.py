@@ -8,6 +8,7 @@ import numpy as np
 
 from pdrt.alignment import aligned_empty
 from pdrt.plugins import Session
+from pdrt.plugins.recycling import Recycler
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -18,7 +19,8 @@ _SMALL_ARENA = 32 << 20
 class ArenaSession(Session):
     """One block of memory, reused by every segment and shape."""
 
-    def __init__(self) -> None:
+    def __init__(self, outputs: Recycler) -> None:
+        self._outputs, self.empty = outputs, outputs.empty
         self._arena = aligned_empty(0)
         self._needed = 0
         """By the latest run."""
@@ -40,6 +42,6 @@ class ArenaSession(Session):
         """Some clients call this after every run, so a block stays if it is small or the latest run used much of it."""
         size, needed, self._needed = len(self._arena), self._needed, 0
         if needed and size <= max(4 * needed, _SMALL_ARENA):
-            return 0
+            return self._outputs.shrink()
         self._arena = aligned_empty(0)
-        return size
+        return size + self._outputs.shrink()

@@ -64,7 +64,7 @@ class NativeSegment:
         self, session: ArenaSession, plan: SizedTable, inputs: Sequence[np.ndarray], timers: int = 0
     ) -> list[np.ndarray]:
         table, threads, arena_bytes, wanted = plan
-        outputs = [np.empty(shape, dtype) for shape, dtype in wanted]
+        outputs = [session.empty(shape, dtype) for shape, dtype in wanted]
         arrays = [session.reserve(arena_bytes), *map(np.ascontiguousarray, inputs), *outputs]
         if self._image.reporters:
             arrays.append(np.zeros((len(self._image.reporters), len(BadIndex._fields)), np.int64))
