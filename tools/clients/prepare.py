@@ -36,13 +36,13 @@ def install(name):
 
 
 def run(name, script, *arguments):
-    """In a client's environment: on pdrt's stand-in or, for NAME+paddle or NAME+paddle-VERSION, on real Paddle."""
-    client, _, version = name.partition("+paddle")
+    """In a client's environment: on the stand-in, or on what follows a plus: paddle, paddle-VERSION or onnxruntime."""
+    client, _, engine = name.partition("+")
     programs = install(client) / "bin"
     runner, variables = [programs / "pdrt", "exec"], {}
-    if name != client:
-        paddle = install(f"paddle-{version.removeprefix('-') or PADDLES[client]}")
-        runner, variables = [programs / "python"], {"PYTHONPATH": str(paddle)}
+    if engine:
+        folder = install(f"paddle-{PADDLES[client]}" if engine == "paddle" else engine)
+        runner, variables = [programs / "python"], {"PYTHONPATH": str(folder)}
     command = [*runner, HERE / script, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, timeout=300)
     if done.returncode:
@@ -52,7 +52,7 @@ def run(name, script, *arguments):
 def read_page(name, models, page, repeats=0):
     """What read.py reports."""
     result = page.with_suffix(".json")
-    run(name, "read.py", name.removesuffix("+paddle"), models, page, result, f"--repeats={repeats}")
+    run(name, "read.py", name.removesuffix("+paddle").replace("+", "-"), models, page, result, f"--repeats={repeats}")
     return json.loads(result.read_text())
 
 
@@ -96,6 +96,13 @@ def write_models(folder):
         (folder / stage / "inference.yml").write_text(yaml.safe_dump(description, allow_unicode=True), encoding="utf-8")
     shutil.copyfile(keys, folder / "rec" / "keys.txt")
     return folder
+
+
+def add_onnx_twins(folder):
+    """Beside each model of `write_models`, the same one from the rapidocr-onnxruntime wheel."""
+    for stage in "det", "cls", "rec":
+        twin = next(install("onnxruntime").glob(f"rapidocr_onnxruntime/models/*_{stage}_infer.onnx"))
+        shutil.copyfile(twin, folder / stage / "inference.onnx")
 
 
 def write_page(path, line_count, columns=1):

@@ -41,13 +41,16 @@ def open_paddleocr2(models):
     return lambda page: [text for _, (text, _) in ocr.ocr(page)[0]]
 
 
-def open_paddleocr3(models):
+def open_paddleocr3_onnxruntime(models):
+    return open_paddleocr3(models, engine="onnxruntime")
+
+
+def open_paddleocr3(models, **options):
     """The stages that turn and unwarp the page run if `models` has folders named `orientation` and `unwarping`."""
     import yaml
     from paddleocr import PaddleOCR
 
     stages = {"det": "text_detection", "cls": "textline_orientation", "rec": "text_recognition"}
-    options = {}
     for folder, stage in {"orientation": "doc_orientation_classify", "unwarping": "doc_unwarping"}.items():
         options[f"use_{stage}"] = (models / folder).is_dir()
         if options[f"use_{stage}"]:
@@ -75,9 +78,8 @@ def main():
             start = time.perf_counter()
             read(str(args.page))
             seconds.append(time.perf_counter() - start)
-    args.result.write_text(
-        json.dumps({"lines": lines, "seconds": seconds, "paddle": sys.modules["paddle"].__version__})
-    )
+    engine = sys.modules["onnxruntime" if args.client.endswith("onnxruntime") else "paddle"]
+    args.result.write_text(json.dumps({"lines": lines, "seconds": seconds, "version": engine.__version__}))
 
 
 if __name__ == "__main__":
