@@ -135,7 +135,7 @@ def is_fault(error):
 def work(cases, seeds, parent):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     faulthandler.enable(all_threads=False)
-    warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+    warnings.filterwarnings("ignore", "Casting complex values to real")
     phase = ""
 
     def begin(name):

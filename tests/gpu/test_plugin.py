@@ -34,7 +34,10 @@ class Foreign:
     """An array of another library, known only through DLPack."""
 
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self._array, self.__dlpack_device__ = array, array.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
 
 
 @pytest.mark.parametrize(

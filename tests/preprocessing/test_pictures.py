@@ -85,6 +85,7 @@ def test_the_ground_hides_nothing_that_borders_on_it(tmp_path, greys, alphas, ex
 )
 def test_frames_are_pages_except_in_a_phones_jpeg(tmp_path, suffix, expected):
     first, *rest = (Image.new("L", (8, 8), grey) for grey in (0, 128, 255))
+    rest = rest[:1] if suffix == "mpo" else rest  # Pillow 10 writes a third frame wrongly.
     first.save(path := tmp_path / f"p.{suffix}", save_all=True, append_images=rest)
     assert [page[0, 0, 0] for page in read_pages(path, "grey")] == expected
     assert count_pages(path) == len(expected)

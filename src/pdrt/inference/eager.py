@@ -26,7 +26,7 @@ class EagerTensor:
         return self._array.tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._array, dtype, copy=copy)
+        return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
 
     def __repr__(self) -> str:
         return f"Tensor(shape={self.shape}, dtype={self.dtype},\n{self._array})"

@@ -20,7 +20,7 @@ _STEP, _NARROWEST, _WIDEST = 8, 16, 8192
 _WIDTHS_IN_OCTAVE = 8
 """A line is stretched to the nearest of a few widths, so that lines can share a run with no padding."""
 _COLUMNS_IN_BATCH = 640
-_STROKE_PITCH, _MOST_NARROWED = 0.3, 0.75
+_STROKE_PITCH, _MOST_NARROWED = 0.31, 0.75
 """Of a line's height, and of its width. Wider type reads no better, and takes longer."""
 _JOINED_SCRIPTS, _FEW = re.compile("[\u0590-\u109f]"), 0.1
 """From Hebrew to Burmese, where strokes are a poor count of letters."""
