@@ -18,4 +18,8 @@ fi
 "$home/bin/python" -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[test]' "${pins[@]}"
 "$home/bin/python" -V
 "$home/bin/python" -m pip list --format freeze | grep -iE '^(llvmlite|numpy|pillow|protobuf)='
+if ! compgen -G "$home/lib/libpython3.*.so" >/dev/null; then
+    echo "SKIPPED: the C and C++ libraries, since this Python has no shared library to embed."
+    set -- --ignore tests/capi/test_libraries.py "$@"
+fi
 "$home/bin/python" -m pytest -q -n auto "$@"

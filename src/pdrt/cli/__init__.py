@@ -4,6 +4,7 @@ A module's docstring is its help, and its first line the summary. Modules that s
 """
 
 import argparse
+import errno
 import importlib
 import io
 import os
@@ -12,6 +13,8 @@ import sys
 from collections.abc import Sequence
 
 import pdrt
+
+_READER_HAS_GONE = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,12 +26,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = args.run_command(args)
         sys.stdout.flush()
         return status
-    except BrokenPipeError:  # The reader has gone, as `head` does. Python would flush again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except pdrt.Error as error:
         print(f"pdrt {args.command_name}: {error}", file=sys.stderr)
         return 1
+    except OSError as error:
+        if error.errno != _READER_HAS_GONE or error.filename:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush again, and complain.
+        return 141
     except KeyboardInterrupt:
         return 130
 

@@ -44,7 +44,7 @@ class Caller:
     def is_in_a_header(self) -> bool:
         """Whether it is in the decorators, defaults or annotations of a definition, whose code is loaded next."""
         later = (each.argval for each in self._all[self._index :] if inspect.iscode(each.argval))
-        body = next((code for code in later if not code.co_name.startswith("<")), None)
+        body = next((code for code in later if not code.co_name.startswith(("<", "__annotate__"))), None)
         return body is not None and body.co_firstlineno <= self._line
 
     def _is_guarded(self, offset: int) -> bool:

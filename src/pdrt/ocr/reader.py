@@ -72,6 +72,9 @@ class Reader:
         options["precision"] = precision or default_precision("int16")
         official = f"hf://PaddlePaddle/PP-OCRv6_{size}"
         self._detector = Detector(detector or f"{official}_det", threads=1, **options)
+        self._lone_page_detector = self._detector
+        if self.threads > 1 and options.get("device", "cpu") == "cpu" and options.get("compiled", True):
+            self._lone_page_detector = Detector(detector or f"{official}_det", threads=self.threads, **options)
         self._recognizer = Recognizer(recognizer or f"{official}_rec", keys, threads=1, **options)
         self._line_orientation = line_orientation and Orientation(line_orientation, 2, threads=1, **options)
         self._page_orientation = page_orientation and Orientation(page_orientation, 4, threads=1, **options)
@@ -104,17 +107,19 @@ class Reader:
             pool.shutdown(cancel_futures=True)
 
     def _find_all(
-        self, pool: ThreadPoolExecutor, pictures: Iterable[Picture | InputError], keep_pictures: bool
+        self, pool: ThreadPoolExecutor, pictures: Iterator[Picture | InputError], keep_pictures: bool
     ) -> Iterator[_Found | InputError]:
         jobs = deque[Future[_Found | InputError]]()
-        for each in pictures:
-            jobs.append(pool.submit(self._find, each, keep_pictures))
+        first_two = list(itertools.islice(pictures, 2))
+        detector = self._lone_page_detector if len(first_two) == 1 else self._detector
+        for each in itertools.chain(first_two, pictures):
+            jobs.append(pool.submit(self._find, each, detector, keep_pictures))
             is_file = isinstance(each, Picture) and callable(each.content)
             while len(jobs) > min(self.threads * (_FILES_FOR_EACH_THREAD if is_file else 1), _MOST_PAGES_AT_ONCE):
                 yield jobs.popleft().result()
         yield from map(Future.result, jobs)
 
-    def _find(self, given: Picture | InputError, keep_picture: bool) -> _Found | InputError:
+    def _find(self, given: Picture | InputError, detector: Detector, keep_picture: bool) -> _Found | InputError:
         if isinstance(given, InputError):
             return given
         try:
@@ -125,7 +130,7 @@ class Reader:
         turns = self._page_orientation.turns(picture) if self._page_orientation else 0
         upright = np.ascontiguousarray(np.rot90(picture, turns))
         boxes, lines = [], []
-        for box in _turned_back(self._detector.boxes(upright), turns, upright.shape):
+        for box in _turned_back(detector.boxes(upright), turns, upright.shape):
             if math.dist(box[0], box[3]) >= _VERTICAL * math.dist(box[0], box[1]):
                 box = np.roll(box, -1, 0)
             line = self._recognizer.cut(picture, box)
