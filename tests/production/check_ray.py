@@ -69,7 +69,7 @@ def test_the_manuals_reader_reads_a_set_of_files(tmp_path, monkeypatch):
         page(sentences(3, seed)).save(manual / f"{seed}.png")
     (manual / "bad.png").write_text("no picture")
     text = (Path(__file__).parents[2] / "docs" / "ocr.md").read_text(encoding="utf-8")
-    (example,) = re.findall("(?s)```python\n(import ray.*?)```", text)
+    (example,) = re.findall("(?s)```python\n(import os.*?)```", text)
     monkeypatch.chdir(tmp_path)
     exec(example, names := {"detector": str(models()["det"]), "recognizer": str(models()["rec"])})
     *rows, bad = sorted(names["pages"].take_all(), key=lambda row: row["path"])
