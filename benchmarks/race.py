@@ -134,7 +134,8 @@ def main():
     if args.avx2 and args.precision == "float32":  # then the one target is to stay ahead
         return int(not all([*met, report.meets(series[0], means[0] or 0, at_least=1)]))
     met += [report.meets(name, mean, at_least=each.target) for name, mean, each in zip(series, means, wanted) if mean]
-    met.append(report.meets("On the worst workload", min(columns[0], default=0), at_least=WORST[args.precision]))
+    ratios, worst = (columns[1], 1) if args.avx2 else (columns[0], WORST[args.precision])  # AVX2 has no bfloat16.
+    met.append(report.meets("On the worst workload", min(ratios, default=0), at_least=worst))
     return int(not all(met))
 
 

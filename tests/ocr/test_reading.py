@@ -152,7 +152,9 @@ def test_right_to_left_text_comes_in_the_order_that_it_is_spoken():
     assert recognition.in_logical_order("abc 12") == "abc 12"
 
 
-@pytest.mark.parametrize(("pitch", "width"), [(8, 480), (14, 480), (18, 384), (40, 352), (960, 352)])
+@pytest.mark.parametrize(("pitch", "width"), [(8, 480), (12, 480), (16, 384), (40, 352), (960, 352)])
 def test_a_line_is_narrowed_only_as_far_as_its_strokes_allow(pitch, width):
     stripes = np.where(np.arange(480) % pitch < pitch // 2, 0, 255).astype(np.uint8)
-    assert recognition._narrowed(np.tile(stripes[:, None], (48, 1, 3))).shape == (48, width, 3)
+    line = np.tile(stripes[:, None], (48, 1, 3))
+    line[20:] = 255  # The text may lie anywhere in its box.
+    assert recognition._narrowed(line).shape == (48, width, 3)

@@ -64,9 +64,12 @@ def _lower_precision(argument: Argument) -> bool:
         changed = not are_finite or LowPrecision("int8", backend.cost, only=layers).apply(graph, label)
     if backend.precision not in ("int16", "bfloat16", "int8"):
         return changed
-    return (
-        LowPrecision(backend.precision, backend.cost, argument.options.low_precision_ops).apply(graph, label) or changed
-    )
+    ops = argument.options.low_precision_ops
+    changed |= LowPrecision(backend.precision, backend.cost, ops).apply(graph, label)
+    if backend.precision == "int8":  # Beside int8's error, int16's on the other hidden layers is nothing.
+        hidden = {node for node in graph.walk() if node.tolerates_fast_sums}
+        changed |= LowPrecision("int16", backend.cost, ops, hidden).apply(graph, label)
+    return changed
 
 
 def _fuse_attention(argument: Argument) -> bool:

@@ -20,8 +20,11 @@ _STEP, _NARROWEST, _WIDEST = 8, 16, 8192
 _WIDTHS_IN_OCTAVE = 8
 """A line is stretched to the nearest of a few widths, so that lines can share a run with no padding."""
 _COLUMNS_IN_BATCH = 640
-_STROKE_PITCH, _MOST_NARROWED = 0.31, 0.75
+_END_MARGIN = 0.08
+"""Of a line's height. A box can clip the first or last stroke, which turns b into o."""
+_STROKE_PITCH, _MOST_NARROWED = 0.27, 0.75
 """Of a line's height, and of its width. Wider type reads no better, and takes longer."""
+_BUSIEST_ROWS = 4
 _JOINED_SCRIPTS, _FEW = re.compile("[\u0590-\u109f]"), 0.1
 """From Hebrew to Burmese, where strokes are a poor count of letters."""
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
@@ -45,7 +48,10 @@ class Recognizer:
     def cut(self, picture: np.ndarray, box: np.ndarray) -> np.ndarray:
         """The line in `box`, upright, at the model's height and at its own width."""
         along, across = box[1] - box[0], box[3] - box[0]
-        length, thickness = math.hypot(*along), math.hypot(*across)
+        thickness = math.hypot(*across)
+        margin = along * (_END_MARGIN * thickness / math.hypot(*along))
+        box, along = box + np.array([-margin, margin, margin, -margin]), along + 2 * margin
+        length = math.hypot(*along)
         width, finer = _width(self._height * length / thickness), max(int(thickness / self._height), 1)
         size = width * finer, self._height * finer
         steps = along / size[0], across / size[1]
@@ -74,11 +80,10 @@ class Recognizer:
 
 
 def _narrowed(line: np.ndarray) -> np.ndarray:
-    """By how often ink and ground alternate along its middle, so that dense type keeps its width."""
+    """By how often ink and ground alternate along its busiest rows, so that dense type keeps its width."""
     height, width = line.shape[:2]
-    middle = cv2.cvtColor(line[height // 3 : 2 * height // 3 : 3], cv2.COLOR_BGR2GRAY)
-    is_light = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[1]
-    strokes = np.count_nonzero(is_light[:, 1:] != is_light[:, :-1]) / 2 / len(middle)
+    is_light = cv2.threshold(cv2.cvtColor(line[3::3], cv2.COLOR_BGR2GRAY), 0, 1, cv2.THRESH_OTSU)[1]
+    strokes = np.sort(np.count_nonzero(is_light[:, 1:] != is_light[:, :-1], axis=1))[-_BUSIEST_ROWS:].mean() / 2
     needed = _width(max(strokes * _STROKE_PITCH * height, _MOST_NARROWED * width))
     return cv2.resize(line, (needed, height)) if needed < width else line
 
