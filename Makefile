@@ -31,6 +31,11 @@ test-windows: .venv/installed
 test-oldest test-newest:
 	tools/test_stack.sh $(@:test-%=%)
 
+# Compiles and inspects the GPU kernels under the oldest Triton that pdrt admits.
+test-old-triton: .venv/installed-test
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/old-triton 'triton==3.6.*'
+	PYTHONPATH=$(CURDIR)/.venv/old-triton $(BIN)/pytest -q tests/gpu/test_cubins.py
+
 test-install:
 	PYTHON=$(PYTHON) tools/test_install.sh
 

@@ -1,5 +1,6 @@
 """Small core graphs that between them use every generated GPU kernel, and a way to run one on a backend."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from pdrt.ops.registry import Type
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.attention import fuse_attention
 from pdrt.passes.core.placement import place
+from pdrt.passes.core.projections import merge_projections
+from pdrt.passes.core.squeeze_excite import fuse_squeeze_excite
 from pdrt.runtime.linker import Executable
 
 
@@ -50,6 +53,8 @@ class Runner:
             for rewrite in OPTIMISATIONS.values():
                 rewrite(graph)
             fuse_attention(graph, self.backend.compiler.accepts)
+            merge_projections(graph)
+            fuse_squeeze_excite(graph, self.backend.compiler.accepts)
             place(graph, len(graph.inputs))
         self.ops = [node.op for node in graph.nodes]
         self.session = self.backend.new_session()
@@ -128,7 +133,7 @@ def every_float_op(b, x, y):
     terms = [getattr(b, name)(x) for name in (*unary, "trunc", "round_even")]
     terms += [getattr(b, name)(positive) for name in ("log", "log1p", "log2", "log10", "sqrt")]
     terms += [b.tan(b.mul(x, 0.2)), b.pow(positive, y), b.pow(x, 2), b.div(1, positive), b.div(y, positive)]
-    terms += [getattr(b, name)(x, y) for name in ("sub", "maximum", "minimum")]
+    terms += [getattr(b, name)(x, y) for name in ("sub", "maximum", "minimum", "copysign")]
     total = terms[0]
     for index, term in enumerate(terms[1:], 2):
         total = b.add(total, b.mul(term, 1 + index / 10))
@@ -154,6 +159,72 @@ def moves(b, x):
     return [b.reshape(turned, shape=(x.shape[0] * 6, x.shape[1])), rows, stretched, b.reshape(x, shape=(*x.shape, 1))]
 
 
+def separate_heads(b, x):
+    heads = (b.reshape(linear(b, x, 2 * width), shape=(*x.shape[:2], 2, width)) for width in (16, 16, 8))
+    q, k, v = (b.transpose(each, order=order) for each, order in zip(heads, [(0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3)]))
+    return b.matmul(b.softmax(b.mul(b.matmul(q, k), 0.1), axis=3), v)
+
+
+def squeeze_excite(b, x, other):
+    hidden = hardswish(b, conv(b, b.reduce(x, kind="mean", axes=(1, 2)), (1, 1), 11))
+    return b.add(other, b.mul(other, b.sigmoid(conv(b, hidden, (1, 1), other.shape[-1]))))
+
+
+def recurrent(b, x):
+    """The lengths include 0, and more than there are steps."""
+    batch, results = x.shape[0], []
+    lengths = b.mul(b.iota(count=batch, dtype=np.dtype(np.int64)), 3)
+
+    def projected(width):
+        return linear(b, x, width)
+
+    def state(width):
+        return b.tanh(b.reshape(linear(b, b.slice(x, axis=1, start=0, count=1), width), shape=(batch, width)))
+
+    results += b.lstm(projected(280), None, weights(b, 70, 280), state(70), state(70), reverse=False)
+    results += b.lstm(
+        *(projected(24), lengths, weights(b, 5, 24), state(5), state(6), weights(b, 3, 6), weights(b, 6, 5)),
+        reverse=True,
+        activations=("sigmoid", "relu", "identity", "tanh"),
+        clips=(0.8, 0.4),
+        every_cell=True,
+    )
+    for bias, keeps in (weights(b, 6), True), (None, False):
+        results += b.gru(projected(18), lengths, weights(b, 6, 18), state(6), bias, reverse=keeps, update_keeps=keeps)
+    return [*results, *b.simple_rnn(projected(6), lengths, weights(b, 6, 6), state(6), reverse=True, activation="relu")]
+
+
+def grid_samples(b, x, grid):
+    options = itertools.product(("zeros", "border", "reflection"), (False, True))
+    kinds = itertools.cycle(("linear", "linear", "nearest", "nearest_even"))
+    return [
+        b.grid_sample(x, b.mul(grid, 1.5), kind=kind, padding=padding, align_corners=aligned)
+        for kind, (padding, aligned) in zip(kinds, options)
+    ]
+
+
+def running_totals(b, x):
+    near_one, whole = b.add(b.mul(x, 0.01), 1), b.cast(b.mul(x, 9), dtype=np.dtype(np.int32))
+    return [
+        b.accumulate(x, kind="sum", axis=0, exclusive=False, reverse=True),
+        b.accumulate(near_one, kind="prod", axis=1, exclusive=True, reverse=True),
+        b.accumulate(whole, kind="sum", axis=1, exclusive=True, reverse=False),
+    ]
+
+
+def paddings(b, x):
+    pads = (0, 0), (8, 2), (1, 7)
+    return [b.pad(x, pads=pads, mode=mode, fill=-2.5) for mode in ("constant", "reflect", "edge", "wrap")]
+
+
+def divisions(b, x, y):
+    return [getattr(b, name)(b.sub(x, 3), b.sub(y, 3)) for name in ("fmod", "remainder", "floor_divide")]
+
+
+def any_and_all(b, x):
+    return [b.reduce(b.greater(x, least), kind=kind, axes=(1,)) for kind, least in (("any", 1.0), ("all", -1.0))]
+
+
 IMAGE = ("2", "7", "6")
 PRODUCTS = {
     "conv-stem": Case(lambda b, x: hardswish(b, conv(b, x, (5, 3), 10, stride=2, pad=(2, 1))), ((*IMAGE, 3),)),
@@ -162,6 +233,7 @@ PRODUCTS = {
     "attention": Case(attention, (("2", "70", 64), ("2", 64, "67"), ("2", "67", 32))),
     "image-network": Case(image_network, (("2", 3, "7", "6"),)),
     "encoder": Case(encoder, (("2", "9"),), "int64"),
+    "separate-heads": Case(separate_heads, (("2", "5", 24),)),
 }
 CASES = PRODUCTS | {
     "conv-grouped": Case(lambda b, x: conv(b, x, (3,), 15, groups=3), (("2", "9", 6),)),
@@ -191,5 +263,18 @@ CASES = PRODUCTS | {
     "take": Case(lambda b, i: b.take(weights(b, 2, 7, 3), b.sub(i, 3), axis=1, from_end=True), (("4", "5"),), "int32"),
     "float-ops": Case(every_float_op, (("3", "5", 7), ("3", 1, 7))),
     "integer-ops": Case(every_integer_op, (("9", "8"), (1, "8")), "int64"),
+    "squeeze-excite": Case(squeeze_excite, (("2", "17", "19", 40), ("2", "13", "11", 36))),
+    "recurrent": Case(recurrent, (("3", "4", 5),)),
+    "grid-sample": Case(grid_samples, (("2", "4", "1", 3), ("2", "5", "6", 2))),
+    "grid-sample-3d": Case(lambda b, x, grid: grid_samples(b, x, grid)[0], ((1, "3", 4, 5, 2), (1, 2, "3", 9, 3))),
+    "running-totals": Case(running_totals, (("3", "520"),)),
+    "pad": Case(paddings, (("2", "3", 1),)),
+    "divisions": Case(divisions, (("9", "30"), ("9", "30")), "int64"),
+    "any-and-all": Case(any_and_all, (("20", "3"),)),
+    "softmax-top": Case(lambda b, x: b.softmax_top(x), (("3", "520"),)),
+    "take-nd": Case(lambda b, i, j: b.take_nd(weights(b, 7, 8, 3), b.sub(i, 3), j), (("4", 1), (1, "5")), "int64"),
+    "bytes": Case(
+        lambda b, x: b.exp(b.cast(b.transpose(x, order=(1, 0)), dtype=np.dtype("float32"))), (("4", 5),), "uint8"
+    ),
     "moves": Case(moves, (("2", "5", 6),)),
 }

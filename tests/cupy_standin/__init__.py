@@ -1,4 +1,4 @@
-"""A strict stand-in for CuPy that computes with NumPy. It refuses what CuPy refuses, and some that CuPy gets wrong.
+"""A strict stand-in for CuPy that computes with NumPy. It refuses what CuPy refuses, and differs where CuPy does.
 
 Where CuPy is installed, each name and signature is also checked against the real one.
 """
@@ -7,7 +7,7 @@ import contextlib
 import sys
 from unittest import mock
 
-from cupy_standin import arrays, cuda, machine, real
+from cupy_standin import arrays, cublas, cuda, machine, real
 
 
 @contextlib.contextmanager
@@ -21,6 +21,7 @@ def installed(**hardware):
         with (
             mock.patch.object(machine, "now", machine.Machine(**hardware)),
             mock.patch("pdrt_backends.cupy.device._opened_by", None),
+            mock.patch("pdrt_backends.cupy.cublas.shared_library", cublas.Library),
         ):
             yield machine.now
     finally:

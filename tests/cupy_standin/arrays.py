@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 
-from cupy_standin import machine, real
+from cupy_standin import machine, numerics, real
 
 _MISSING = {"errstate", "seterr", "insert", "block", "unstack", "vecdot", "nditer", "vector_norm", "setflags", "ctypes"}
 _MISSING_KEYWORDS = {"initial", "where", "stable"}
@@ -106,7 +106,9 @@ class ndarray:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index):
-        return _wrap(_unwrap(self)[_index(index)])
+        result = _unwrap(self)[_index(index)]
+        machine.now.counts["plain launch"] += not _is_view(result, self._host)
+        return _wrap(result)
 
     def __setitem__(self, index, value):
         if isinstance(value, list | tuple):
@@ -114,6 +116,7 @@ class ndarray:
         host, index, value = _unwrap(self), _index(index), _unwrap(value)
         scatters = any(isinstance(part, np.ndarray | list) for part in (index if isinstance(index, tuple) else [index]))
         host[index] = value
+        machine.now.counts["plain launch"] += 1
         if scatters:
             intended = np.array(host[index])
             intended[...] = value
@@ -188,8 +191,15 @@ def _index(index):
 
 def _compute(function, args, keywords):
     machine.record("array operation")
+    function, hosts = numerics.IN_PLACE_OF.get(function, function), _unwrap(args)
     with np.errstate(all="ignore"):
-        return _wrap(function(*_unwrap(args), **{key: _unwrap(item) for key, item in keywords.items()}))
+        result = function(*hosts, **{key: _unwrap(item) for key, item in keywords.items()})
+    machine.now.counts["plain launch"] += not (hosts and _is_view(result, hosts[0])) and function is not _empty
+    return _wrap(result)
+
+
+def _is_view(result, of):
+    return isinstance(result, np.ndarray) and isinstance(of, np.ndarray) and np.may_share_memory(result, of)
 
 
 def _call(path, function, /, *args, **keywords):

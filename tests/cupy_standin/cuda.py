@@ -1,8 +1,12 @@
 """Devices, streams, graphs, pools and modules. Work is done at once, or recorded while a stream captures."""
 
 import contextlib
+import ctypes
+import functools
 import weakref
 from types import SimpleNamespace
+
+import numpy as np
 
 from cupy_standin import machine, real
 
@@ -17,7 +21,7 @@ class CUDARuntimeError(RuntimeError):
 
 
 class CUDADriverError(RuntimeError):
-    pass
+    status = 1
 
 
 def _device_count():
@@ -70,7 +74,7 @@ class Device(_Scoped):
 
     @property
     def attributes(self):
-        return {"MultiProcessorCount": 4, "MaxSharedMemoryPerBlockOptin": 99 << 10}
+        return {"MultiProcessorCount": machine.now.multiprocessors, "MaxSharedMemoryPerBlockOptin": 99 << 10}
 
 
 @real.mirrors("cuda.Graph")
@@ -91,6 +95,8 @@ class Stream(_Scoped):
     def __init__(self, null=False, non_blocking=False):
         self.device_id, self.captured = machine.now.current.device, None
         machine.now.counts["stream"] += not null
+        self.ptr = id(self)
+        machine.now.handles[self.ptr] = self
 
     def _value(self):
         if self.device_id != machine.now.current.device:
@@ -99,6 +105,8 @@ class Stream(_Scoped):
 
     def synchronize(self):
         machine.record("synchronize")
+        if machine.now.fault:
+            raise CUDARuntimeError(machine.now.fault)
 
     def record(self, event):
         return event
@@ -144,18 +152,32 @@ class MemoryPool:
 
 
 class Function:
-    def __init__(self, run):
-        self.ptr, self._run, self.shared_limit = self, run, _SHARED_WITHOUT_ASKING
+    ptr = property(id)
 
-    def __call__(self, grid, block, args, shared_mem=0):
-        assert isinstance(grid, tuple) and isinstance(block, tuple) and min(grid) > 0
-        assert shared_mem <= self.shared_limit
-        machine.now.counts["launch"] += 1
-        stream = machine.now.current.stream
-        if stream.is_capturing():
-            stream.captured.append(lambda: self._run(grid, args))
-        else:
-            self._run(grid, args)
+    def __init__(self, run):
+        self.run, self.shared_limit = run, _SHARED_WITHOUT_ASKING
+        machine.now.handles[self.ptr] = self
+
+
+def enqueue(stream, work):
+    stream = machine.now.handles[stream]
+    assert stream is machine.now.current.stream
+    machine.now.counts["launch"] += 1
+    if stream.is_capturing():
+        stream.captured.append(work)
+    else:
+        work()
+
+
+def _launch_kernel(function, x, y, z, threads, threads_y, threads_z, shared, stream, parameters, extra):
+    """Like the driver, it copies the arguments at once, by the types that the kernel declares."""
+    function = machine.now.handles[function]
+    assert x > 0 and threads % 32 == extra == 0 and y == z == threads_y == threads_z == 1
+    assert shared <= function.shared_limit
+    types = getattr(function.run, "types", ())
+    addresses = (ctypes.c_void_p * len(types)).from_address(parameters)
+    arguments = [np.frombuffer(ctypes.string_at(at, each().nbytes), each)[0] for at, each in zip(addresses, types)]
+    enqueue(stream, functools.partial(function.run, (x,), tuple(arguments)))
 
 
 @real.mirrors("cuda.Module")
@@ -172,7 +194,7 @@ def _set_attribute(function, attribute, value):
     assert attribute == _MAX_DYNAMIC_SHARED_SIZE_BYTES
     if value > Device().attributes["MaxSharedMemoryPerBlockOptin"]:
         raise CUDADriverError("CUDA_ERROR_INVALID_VALUE")
-    function.shared_limit = value
+    machine.now.handles[function].shared_limit = value
 
 
 def _pinned(size):
@@ -199,11 +221,14 @@ def namespace():
         alloc_pinned_memory=_pinned,
         get_current_stream=lambda: machine.now.current.stream or Stream(null=True),
         using_allocator=lambda allocator: _current("allocator", allocator),
-        driver=_module("cuda.driver", CUDADriverError=CUDADriverError, funcSetAttribute=_set_attribute),
+        driver=_module(
+            "cuda.driver", CUDADriverError=CUDADriverError, funcSetAttribute=_set_attribute, launchKernel=_launch_kernel
+        ),
         runtime=_module(
             "cuda.runtime",
             CUDARuntimeError=CUDARuntimeError,
             getDeviceCount=_device_count,
+            getDeviceProperties=lambda device: {"name": b"A stand-in"},
             driverGetVersion=lambda: machine.now.driver,
         ),
     )

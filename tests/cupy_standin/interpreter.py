@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 
 from cupy_standin import installed, machine
+from cupy_standin.numerics import truncated_to_tf32
 from pdrt_backends.cupy import toolchain
 
 _SCALARS = {"i32": np.int32, "fp32": np.float32}
@@ -41,11 +42,6 @@ def _function(kernel):
     return namespace[kernel.name]
 
 
-def _allocation(address):
-    blocks = list(machine.now.allocations.items())
-    return next((start, start + block.nbytes) for start, block in blocks if start <= address < start + block.nbytes)
-
-
 def _bounded(access, mask_position, allocations):
     def checked(pointers, *rest):
         addresses = pointers.data[np.broadcast_to(rest[mask_position].data, pointers.data.shape)]
@@ -56,17 +52,27 @@ def _bounded(access, mask_position, allocations):
     return checked
 
 
+def _on_tensor_cores(dot):
+    """The interpreter multiplies TF32 with all of float32's digits."""
+
+    def truncating(a, b, total, precision, *rest):
+        if precision.name == "TF32" and a.data.dtype == np.float32:
+            a, b = (type(each)(truncated_to_tf32(each.data), each.dtype) for each in (a, b))
+        return dot(a, b, total, precision, *rest)
+
+    return truncating
+
+
 def _launch(kernel, grid, arguments):
     import triton.language as tl
     from triton.runtime import interpreter
 
     scratch = arguments[len(kernel.parameters) :]
-    assert scratch == (0,) * toolchain.SCRATCH_POINTERS and {type(each) for each in scratch} == {np.uint64}
+    assert scratch == (0,) * toolchain.SCRATCH_POINTERS
     tensors, allocations = [], set()
     for position, (argument, (_, type_)) in enumerate(zip(arguments, kernel.parameters)):
-        assert type(argument) is _SCALARS.get(type_, np.uint64)
         if type_.startswith("*"):
-            allocations.add(block := _allocation(int(argument)))
+            allocations.add(block := machine.allocation_at(int(argument)))
             assert position not in kernel.aligned or (argument - block[0]) % 16 == 0
         triton_type = tl.str_to_ty(type_, None)
         tensors.append(tl.tensor(interpreter.TensorHandle(np.array([argument]), triton_type), triton_type))
@@ -76,6 +82,7 @@ def _launch(kernel, grid, arguments):
         # These two copy PyTorch's tensors to the host and back.
         mock.patch.object(interpreter.GridExecutor, "_init_args_hst", lambda self, *given: given),
         mock.patch.object(interpreter.GridExecutor, "_restore_args_dev", lambda *given: None),
+        mock.patch.object(builder, "create_dot", _on_tensor_cores(builder.create_dot)),
         mock.patch.object(builder, "create_masked_load", _bounded(builder.create_masked_load, 0, allocations)),
         mock.patch.object(builder, "create_masked_store", _bounded(builder.create_masked_store, 1, allocations)),
     ):
@@ -92,7 +99,10 @@ def interpreted(cache_folder, **hardware):
         return [toolchain.Binary(0, pickle.dumps(kernel)) for kernel in kernels]
 
     def load(cubin):
-        return functools.partial(_launch, pickle.loads(cubin))
+        run = functools.partial(_launch, kernel := pickle.loads(cubin))
+        run.types = [_SCALARS.get(type_, np.uint64) for _, type_ in kernel.parameters]
+        run.types += [np.uint64] * toolchain.SCRATCH_POINTERS
+        return run
 
     with (
         mock.patch.dict(os.environ, TRITON_INTERPRET="1", PDRT_CACHE_DIR=str(cache_folder)),

@@ -118,6 +118,18 @@ def test_a_predictor_takes_half_precision_and_device_arrays(generated_kernels, a
     assert 1e-6 < np.abs(got - answers).max() < 1e-2
 
 
+def test_a_device_output_is_copied_once(interpreter):
+    import cupy
+
+    model, given = pdrt.load(DIGITS, device="gpu"), cupy.asarray(IMAGES)
+    kept = only(model(given, to_host=False))
+    expected = kept.get()
+    interpreter.machine.counts.clear()
+    model(given[::-1], to_host=False)
+    assert interpreter.machine.counts["plain launch"] == 2  # in and out
+    np.testing.assert_array_equal(kept.get(), expected)
+
+
 def test_device_arrays_never_cross_to_the_host(cupy_standin):
     import cupy
 

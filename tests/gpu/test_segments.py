@@ -1,28 +1,17 @@
-"""Launching, replaying, checking and caching."""
+"""Launching and replaying."""
 
 import numpy as np
 import pytest
 from core_graphs import CASES, Case, Runner, linear, weights
+from gpu_runs import assert_right, counts_of_a_run
 
 from pdrt.errors import InputError, OutOfMemoryError
-from pdrt.testing.checking import assert_matches
-from pdrt_backends.cupy import segment, session, toolchain
-from pdrt_backends.cupy.kernels import expressions
+from pdrt_backends.cupy import segment, session
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:pdrt_backends")
 
 LAYERS = Case(lambda b, x: linear(b, b.exp(linear(b, x, 8)), 4), (("5", 8),))
-
-
-def assert_right(runner, case, grown=0):
-    for got, want in zip(runner(*case.inputs(grown)), Runner(case, "cpu")(*case.inputs(grown)), strict=True):
-        assert_matches(got, want)
-
-
-def counts_of_a_run(interpreter, runner, case, grown=0):
-    interpreter.machine.counts.clear()
-    assert_right(runner, case, grown)
-    return +interpreter.machine.counts
+EXPONENT = Case(lambda b, x: b.exp(x), (("5",),))
 
 
 def test_a_shape_is_launched_then_captured_then_replayed(interpreter):
@@ -34,6 +23,7 @@ def test_a_shape_is_launched_then_captured_then_replayed(interpreter):
         "wait": 1,
         "upload": 1,
         "array operation": 2,
+        "plain launch": 2,
         "replay": 1,
         "pinned": 1,
         "download": 1,
@@ -41,20 +31,34 @@ def test_a_shape_is_launched_then_captured_then_replayed(interpreter):
     }
 
 
-def test_a_new_shape_compiles_nothing(interpreter):
+def test_only_loading_compiles(interpreter):
     runner = Runner(LAYERS)
-    assert_right(runner, LAYERS)
     interpreter.built.clear()
-    assert counts_of_a_run(interpreter, runner, LAYERS, 30)["launch"] == 2
+    for grown in (0, 1, 30, 300):
+        assert_right(runner, LAYERS, grown)
     assert not interpreter.built
 
 
-def test_each_tile_size_gives_the_plain_answer(interpreter):
-    case = Case(lambda b, x: linear(b, x, 64), (("10", 8),))
-    runner = Runner(case)
-    for grown in (0, 200, 400):
-        assert_right(runner, case, grown)
-    assert len(interpreter.built) == 3
+def test_a_new_shape_of_a_known_size_only_launches(interpreter):
+    runner = Runner(LAYERS)
+    assert_right(runner, LAYERS, 2)
+    counts = counts_of_a_run(interpreter, runner, LAYERS)
+    assert (counts["launch"], counts["array operation"], counts["load"], counts["synchronize"]) == (2, 2, 0, 1)
+
+
+def test_growing_shapes_move_the_arena_only_when_they_double(interpreter):
+    runner, sizes = Runner(EXPONENT), set()
+    for grown in range(100, 6400, 100):
+        assert_right(runner, EXPONENT, grown)
+        sizes.add(runner.session.arena(0).size)
+    assert len(sizes) <= 7
+
+
+def test_an_arena_that_cannot_double_grows_as_far_as_it_must(interpreter):
+    runner = Runner(EXPONENT)
+    assert_right(runner, EXPONENT, 1000)
+    interpreter.machine.memory = runner.session.arena(0).size * 3 // 2
+    assert_right(runner, EXPONENT, 1200)
 
 
 def test_graphs_are_dropped_when_the_arena_moves(generated_kernels):
@@ -65,22 +69,39 @@ def test_graphs_are_dropped_when_the_arena_moves(generated_kernels):
 
 def test_the_least_recently_used_graph_is_dropped(interpreter, monkeypatch):
     monkeypatch.setattr(session, "GRAPHS_KEPT", 2)
-    runner = Runner(LAYERS)
-    replays = [counts_of_a_run(interpreter, runner, LAYERS, grown)["replay"] for grown in (2, 1, 1, 2, 0, 2, 1)]
+    runner = Runner(EXPONENT)
+    replays = [counts_of_a_run(interpreter, runner, EXPONENT, grown)["replay"] for grown in (2, 1, 1, 2, 0, 2, 1)]
     assert replays == [0, 0, 1, 1, 0, 1, 0]
 
 
-def test_attention_needs_no_copies_around_it(interpreter):
-    case = CASES["encoder"]
-    runner = Runner(case)
+def test_graphs_outlive_the_runtimes_plans(interpreter):
+    runner = Runner(EXPONENT)  # It keeps 8 plans.
+    replays = [counts_of_a_run(interpreter, runner, EXPONENT, grown)["replay"] for grown in [*range(20, 0, -1)] * 2]
+    assert replays == [0] * 20 + [1] * 20
+
+
+@pytest.mark.parametrize(
+    ("name", "launches"), [("encoder", 6), ("separate-heads", 2), ("squeeze-excite", 2), ("softmax-top", 1)]
+)
+def test_blocks_need_no_more_launches_than_these(interpreter, name, launches):
+    runner = Runner(case := CASES[name])
     assert_right(runner, case)
-    names = ["take", "layer_norm", "pointwise", "matmul", "attention", "matmul"]
-    assert sorted(kernel.name for kernel in interpreter.built) == sorted(f"pdrt_{name}" for name in names)
+    assert counts_of_a_run(interpreter, runner, case)["launch"] == launches
 
 
-@pytest.mark.parametrize("bad", [7, -1, 2**32])
-def test_an_id_out_of_range_raises_even_in_a_replay(generated_kernels, bad):
-    case = Case(lambda b, ids: b.exp(b.take(weights(b, 7, 4), ids, axis=0)), (("3",),), "int64")
+def test_a_recurrent_layer_is_one_launch_however_long(interpreter):
+    def build(b, x, h):
+        return b.lstm(x, None, weights(b, 4, 16), h, h, reverse=False)
+
+    runner = Runner(case := Case(build, ((2, "3", 16), (2, 4))))
+    assert_right(runner, case)
+    assert counts_of_a_run(interpreter, runner, case, 20)["launch"] == 1
+
+
+@pytest.mark.parametrize("bad", [7, -8, 2**32])
+@pytest.mark.parametrize("take", [lambda b, *given: b.take(*given, axis=0), lambda b, *given: b.take_nd(*given)])
+def test_an_id_out_of_range_raises_even_in_a_replay(generated_kernels, take, bad):
+    case = Case(lambda b, ids: b.exp(take(b, weights(b, 7, 4), ids)), (("3",),), "int64")
     runner = Runner(case)
     for _ in range(2):
         with pytest.raises(InputError, match=f"index {bad} is out of range"):
@@ -88,36 +109,10 @@ def test_an_id_out_of_range_raises_even_in_a_replay(generated_kernels, bad):
         assert_right(runner, case)
 
 
-def test_checked_kernels_come_from_the_disk_next_time(interpreter):
-    assert_right(Runner(LAYERS), LAYERS)
-    interpreter.built.clear()
-    assert counts_of_a_run(interpreter, Runner(LAYERS), LAYERS)["launch"] == 2
-    assert not interpreter.built
-
-
-def test_a_wrong_kernel_is_replaced_and_never_cached(interpreter, monkeypatch):
-    monkeypatch.setitem(expressions.TEMPLATES["float32"], "exp", "tl.exp({0}) * 1.002")
-    for _ in range(2):
-        runner = Runner(LAYERS)
-        with pytest.warns(RuntimeWarning, match="1 generated GPU kernels .* gave a wrong answer"):
-            runner(np.zeros((5, 8), np.float32))
-        for _ in range(2):
-            counts = counts_of_a_run(interpreter, runner, LAYERS)
-            assert (counts["launch"], counts["capture"]) == (1, 0)
-
-
-@pytest.mark.parametrize(
-    ("spoil", "reason"),
-    [
-        (lambda binary: "no ptxas", "did not compile: no ptxas"),
-        (lambda binary: binary._replace(shared=1 << 20), "refused"),
-    ],
-)
-def test_kernels_that_cannot_be_loaded_are_replaced(interpreter, monkeypatch, spoil, reason):
-    build = toolchain.build
-    monkeypatch.setattr(toolchain, "build", lambda *given: list(map(spoil, build(*given))))
-    with pytest.warns(RuntimeWarning, match=reason):
-        assert_right(Runner(CASES["encoder"]), CASES["encoder"])
+def test_a_negative_id_raises_unless_it_counts_from_the_end(generated_kernels):
+    runner = Runner(Case(lambda b, ids: b.take(weights(b, 7, 4), ids, axis=0), (("3",),), "int64"))
+    with pytest.raises(InputError, match="index -1 is out of range"):
+        runner(np.array([1, -1, 2]))
 
 
 def test_tensors_too_large_for_32_bit_indices_run_plainly(interpreter, monkeypatch):
@@ -145,7 +140,7 @@ def random_moves(b, x, seed):
         y = choose(values[-3:])
         axis = choose([y.rank - 1, int(generator.integers(y.rank))])
         alike = [each for each in values if each.shape == y.shape]
-        match choose(["transpose", "slice", "concat", "merge", "unit", "squeeze", "stretch", "add", "add"]):
+        match choose(["transpose", "slice", "concat", "merge", "split", "unit", "squeeze", "stretch", "add", "add"]):
             case "transpose":
                 y = b.transpose(y, order=generator.permutation(y.rank).tolist())
             case "slice":
@@ -154,6 +149,8 @@ def random_moves(b, x, seed):
                 y = b.concat(y, choose(alike), axis=axis)
             case "merge" if axis:
                 y = b.reshape(y, shape=(*y.shape[: axis - 1], y.shape[axis - 1] * y.shape[axis], *y.shape[axis + 1 :]))
+            case "split" if isinstance(y.shape[axis], int) and y.shape[axis] % 2 == 0:
+                y = b.reshape(y, shape=(*y.shape[:axis], 2, y.shape[axis] // 2, *y.shape[axis + 1 :]))
             case "unit":
                 y = b.reshape(y, shape=(*y.shape[: axis + 1], 1, *y.shape[axis + 1 :]))
             case "squeeze":
@@ -166,7 +163,7 @@ def random_moves(b, x, seed):
     return [values[-1], choose(values)]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(80))
 def test_views_of_views_give_the_plain_answer(generated_kernels, seed):
     case = Case(lambda b, x: random_moves(b, x, seed), (("2", 3, 4),))
     assert_right(Runner(case), case)

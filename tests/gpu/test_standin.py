@@ -39,3 +39,18 @@ def test_transfers_are_refused_while_capturing(cupy, misuse):
         with pytest.raises(RuntimeError):
             NOT_IN_A_GRAPH[misuse](cupy, x)
         stream.end_capture()
+
+
+DIFFERENCES = {
+    "remainder": (lambda xp, f: xp.remainder(f([1]), f([0.1])), [0]),
+    "floor_divide": (lambda xp, f: xp.floor_divide(f([1]), f([0.1])), [10]),
+    "fmod": (lambda xp, f: xp.fmod(xp.asarray([2**53 + 1]), 2), [0]),
+    "cast": (lambda xp, f: f([-3e9, 3e9]).astype(np.int32), [-(2**31), 2**31 - 1]),
+    "power": (lambda xp, f: xp.power(xp.asarray([1, 2]), xp.asarray([-1, -1])), [1, 0]),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_it_differs_from_numpy_where_cupy_does(cupy, name):
+    compute, expected = DIFFERENCES[name]
+    np.testing.assert_allclose(compute(cupy, lambda x: cupy.asarray(np.float32(x))).get(), expected, atol=1e-7)

@@ -8,13 +8,15 @@ from pdrt.analysis.registry import PassFunction, PassRegistry, Stage
 from pdrt.analysis.shapes import lower_argument
 from pdrt.analysis.views import write_dot
 from pdrt.formats import to_program_desc
-from pdrt.graph import Graph
+from pdrt.graph import Graph, Node
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.attention import fuse_attention
 from pdrt.passes.core.finite import assume_finite_inputs
 from pdrt.passes.core.placement import place
 from pdrt.passes.core.precision import LowPrecision, exact_in_int8
+from pdrt.passes.core.projections import merge_projections
 from pdrt.passes.core.rewriting import remove_dead_nodes
+from pdrt.passes.core.squeeze_excite import fuse_squeeze_excite
 from pdrt.passes.program import clean, fuse_fc
 from pdrt.plugins.pass_names import (
     ATTENTION_PASS,
@@ -24,6 +26,8 @@ from pdrt.plugins.pass_names import (
     LOW_PRECISION_PASS,
     LOWER_PASS,
     PLACE_PASS,
+    PROJECTIONS_PASS,
+    SQUEEZE_EXCITE_PASS,
     TO_PROGRAM_PASS,
     VIZ_PASS,
 )
@@ -72,9 +76,12 @@ def _lower_precision(argument: Argument) -> bool:
     return changed
 
 
-def _fuse_attention(argument: Argument) -> bool:
-    compiler = _backend(argument).compiler
-    return compiler is not None and fuse_attention(argument.graph, compiler.accepts)
+def _for_compiler(rewrite: Callable[[Graph, Callable[[Node], bool]], bool]) -> PassFunction:
+    def apply(argument: Argument) -> bool:
+        compiler = _backend(argument).compiler
+        return compiler is not None and rewrite(argument.graph, compiler.accepts)
+
+    return apply
 
 
 def _place(argument: Argument) -> bool:
@@ -105,7 +112,9 @@ PASSES.register(LOWER_PASS, _lower)
 for _name, _rewrite in OPTIMISATIONS.items():
     PASSES.register(_name, _on_graph(_rewrite), "core")
 PASSES.register(LOW_PRECISION_PASS, _lower_precision, "core")
-PASSES.register(ATTENTION_PASS, _fuse_attention, "core")
+PASSES.register(ATTENTION_PASS, _for_compiler(fuse_attention), "core")
+PASSES.register(PROJECTIONS_PASS, _on_graph(merge_projections), "core")
+PASSES.register(SQUEEZE_EXCITE_PASS, _for_compiler(fuse_squeeze_excite), "core")
 PASSES.register(PLACE_PASS, _place, "core")
 
 

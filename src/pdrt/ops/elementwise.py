@@ -53,9 +53,8 @@ _RENAMED = {
     "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "bitwise_not": "invert",
 }  # fmt: skip
 _ARITHMETIC = (
-    "add", "floor_divide", "remainder", "fmod", "maximum", "minimum", "abs", "sign", "sqrt", "exp", "expm1", "log",
-    "log1p", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "trunc", "copysign",
-    "bitwise_and", "bitwise_or", "bitwise_xor",
+    "add", "maximum", "minimum", "abs", "sign", "sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos",
+    "tan", "sinh", "cosh", "tanh", "floor", "ceil", "trunc", "copysign", "bitwise_and", "bitwise_or", "bitwise_xor",
 )  # fmt: skip
 _PREDICATES = (
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite",
@@ -64,7 +63,6 @@ _PREDICATES = (
 _CLASSES = {
     NUMBER: "sub neg sign",
     REAL: "floor ceil trunc",
-    REAL_NUMBER: "floor_divide remainder fmod",
     INEXACT: "div pow round_even sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh asin acos atan",
     FLOAT: "atan2 copysign",
     BITS: "bitwise_and bitwise_or bitwise_xor bitwise_not",
@@ -74,6 +72,40 @@ _TAKES = {name: operands for operands, names in _CLASSES.items() for name in nam
 for _name in (*_RENAMED, *_ARITHMETIC, *_PREDICATES):
     _rule = _predicate if _name in _PREDICATES else arithmetic
     op(_rule, _name, (_TAKES.get(_name, TENSOR),), elementwise=True)(_as_in_numpy(_RENAMED.get(_name, _name)))
+
+
+def _opposes(rest: Array, b: Array) -> Array:
+    return (rest != 0) & ((rest < 0) != (b < 0))
+
+
+# CuPy's fmod is exact only for floats, and its remainder and floor_divide only for integers.
+@op(arithmetic, takes=(REAL_NUMBER,), elementwise=True)
+def fmod(xp: Namespace, a: Array, b: Array) -> Array:
+    """As `numpy.fmod`: the remainder with the sign of `a`."""
+    if a.dtype.kind == "f":
+        return xp.fmod(a, b)
+    rest = xp.remainder(a, b)
+    return xp.where(_opposes(rest, a), rest - b, rest)
+
+
+@op(arithmetic, takes=(REAL_NUMBER,), elementwise=True)
+def remainder(xp: Namespace, a: Array, b: Array) -> Array:
+    """As `numpy.remainder`: the remainder with the sign of `b`."""
+    if a.dtype.kind != "f":
+        return xp.remainder(a, b)
+    rest = xp.fmod(a, b)
+    return xp.copysign(xp.where(_opposes(rest, b), rest + b, rest), b)
+
+
+@op(arithmetic, takes=(REAL_NUMBER,), elementwise=True)
+def floor_divide(xp: Namespace, a: Array, b: Array) -> Array:
+    """As `numpy.floor_divide`: the floor of the exact quotient, so 1 by 0.1 gives 9."""
+    if a.dtype.kind != "f":
+        return xp.floor_divide(a, b)
+    wide, divisor = widened(a), widened(b)
+    rest, quotient = xp.fmod(wide, divisor), wide / divisor
+    whole = xp.rint((wide - rest) / divisor) - _opposes(rest, divisor)
+    return xp.where(divisor == 0, quotient, xp.copysign(whole, quotient)).astype(a.dtype, copy=False)
 
 
 @op(arithmetic, elementwise=True)

@@ -41,6 +41,13 @@ def interpret(expression: Expression, operands: Sequence[T], step: Callable[[Ins
     return result
 
 
+def with_first(expression: Expression, operands: Sequence[T], position: int) -> tuple[Expression, list[T]]:
+    """The same function as an epilogue of the operand at `position`, and that epilogue's other operands."""
+    swap = {0: position, position: 0}
+    swapped = (each._replace(registers=tuple(swap.get(at, at) for at in each.registers)) for each in expression)
+    return tuple(swapped), [operands[swap.get(at, at)] for at in range(1, len(operands))]
+
+
 def expression_in(attrs: Mapping[str, Any]) -> Expression:
     """Of a `pointwise` node, or the epilogue of a layer or of attention. Empty for other ops."""
     return attrs.get("expression") or attrs.get("epilogue", ())

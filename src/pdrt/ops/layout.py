@@ -137,6 +137,10 @@ def pad(xp: Namespace, x: Array, *, pads: IntPads, mode: str = "constant", fill:
         return x
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pads))
     check_allocatable(shape)
+    if mode == "wrap":  # CuPy's, and NumPy's before 1.25, lose their place in a padding that is wider than the axis
+        for axis, (size, (before, after)) in enumerate(zip(x.shape, pads)):
+            x = xp.take(x, xp.arange(-before, size + after) % size, axis=axis) if before or after else x
+        return x
     if mode != "constant":
         return xp.pad(x, pads, mode=mode)
     padded = xp.full(shape, fill, x.dtype)

@@ -11,6 +11,10 @@ LOW_PRECISION_PASS = "low_precision_pass"
 """For a backend with a `cost` to add, before FUSE_PASS."""
 ATTENTION_PASS = "fuse_gpu_attention_pass"
 """For a backend whose compiler accepts `attention` to add, after FUSE_PASS."""
+PROJECTIONS_PASS = "merge_projections_pass"
+"""For a backend whose `attention` reads strided operands to add, after ATTENTION_PASS."""
+SQUEEZE_EXCITE_PASS = "fuse_squeeze_excite_pass"
+"""For a backend whose compiler accepts `squeeze_excite` to add, after FUSE_PASS."""
 
 DEFAULT_PASSES = (
     CLEAN_PASS,
@@ -36,5 +40,7 @@ OWN_PASSES = frozenset(
         PLACE_PASS,
         LOW_PRECISION_PASS,
         ATTENTION_PASS,
+        PROJECTIONS_PASS,
+        SQUEEZE_EXCITE_PASS,
     }
 )

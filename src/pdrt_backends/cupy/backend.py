@@ -1,5 +1,6 @@
 """The GPU backend."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from pdrt.errors import InputError
 from pdrt.graph import Graph
 from pdrt.ops.registry import Array
 from pdrt.plugins import Backend, Options
-from pdrt.plugins.pass_names import ATTENTION_PASS
+from pdrt.plugins.pass_names import ATTENTION_PASS, PROJECTIONS_PASS, SQUEEZE_EXCITE_PASS
 from pdrt_backends.cupy import toolchain
 from pdrt_backends.cupy.compiler import GpuCompiler
 from pdrt_backends.cupy.device import open_device, refuse_after_fork
 from pdrt_backends.cupy.memory import ModelMemory
+from pdrt_backends.cupy.plain import plain_kernel
 from pdrt_backends.cupy.session import GpuSession
 from pdrt_backends.cupy.transfers import download, upload
 
@@ -33,7 +35,15 @@ class CupyBackend(Backend):
             self.precision = compiler.precision
 
     def passes(self, default: list[str]) -> list[str]:
-        return [*default, ATTENTION_PASS] if self.compiler else default
+        return [*default, ATTENTION_PASS, PROJECTIONS_PASS, SQUEEZE_EXCITE_PASS] if self.compiler else default
+
+    def default_kernel(self, op: str) -> Callable[..., Any]:
+        return plain_kernel(self.xp, op)
+
+    def save_segments(self, compiled: Sequence[Any]) -> Sequence[Any]:
+        if self.compiler:
+            self.compiler.build(compiled)
+        return compiled
 
     def precision_of(self, graph: Graph) -> str:
         compiler = self.compiler
@@ -47,6 +57,9 @@ class CupyBackend(Backend):
     def to_host(self, array: Array) -> np.ndarray:
         refuse_after_fork()
         return download(self.xp, array)
+
+    def copy_on_device(self, array: Array) -> Array:
+        return self._memory.for_user(array)
 
     def adopt(self, foreign: Any) -> Array:
         refuse_after_fork()

@@ -4,6 +4,8 @@ import os
 import weakref
 from typing import Any
 
+from pdrt.ops.registry import Array
+
 
 class ModelMemory:
     """CuPy's shared pool would keep the memory, and a pool of CuPy's that is merely dropped leaks what it holds.
@@ -15,6 +17,7 @@ class ModelMemory:
         self._cuda, self.device = cupy.cuda, cupy.cuda.Device(device_id)
         self._pool = cupy.cuda.MemoryPool()
         self._lent: dict[int, Any] = {}
+        self._unshared = weakref.WeakValueDictionary[int, Array]()
         weakref.finalize(self, _release, self.device, self._pool, self._lent, os.getpid()).atexit = False
 
     def allocate(self, size: int) -> Any:
@@ -25,6 +28,15 @@ class ModelMemory:
         self._lent[pointer.ptr] = pointer
         lent = self._cuda.UnownedMemory(pointer.ptr, size, _Loan(self, pointer.ptr), self.device.id)
         return self._cuda.MemoryPointer(lent, 0)
+
+    def unshared_copy(self, array: Array) -> Array:
+        copy = array.copy()
+        self._unshared[id(copy)] = copy
+        return copy
+
+    def for_user(self, array: Array) -> Array:
+        """What `unshared_copy` made can be given away once as it is."""
+        return array if self._unshared.pop(id(array), None) is array else array.copy()
 
     def take_back(self, address: int) -> None:
         self._lent.pop(address, None)

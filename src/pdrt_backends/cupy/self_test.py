@@ -8,7 +8,7 @@ import numpy as np
 from pdrt.ops.fused import expression_in, is_discontinuous
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.weights import Weights
-from pdrt_backends.cupy.steps import Launch
+from pdrt_backends.cupy.steps import Twin
 from pdrt_backends.cupy.transfers import upload
 
 _PERIOD = 65521
@@ -34,18 +34,27 @@ def _close(cupy: Any, got: Array, want: Array, tolerance: float) -> Array:
     return cupy.isclose(got.astype(want.dtype), want, tolerance, tolerance * usual + 1e-7, equal_nan=True)
 
 
-def agrees_with_twin(cupy: Any, launch: Launch, arena: Array, run: Callable[[Launch, Array], None]) -> bool:
+def _bound_of_integers(twin: Twin, inputs: list[Array]) -> int:
+    """Indices must be in range."""
+    if twin.step.op == "take":
+        return inputs[0].shape[twin.step.attrs["axis"]]
+    return min(inputs[0].shape[: len(inputs) - 1]) if twin.step.op == "take_nd" else 5
+
+
+def agrees_with_twin(cupy: Any, twin: Twin, arena: Array, run: Callable[[], None]) -> bool:
     """The weights are the model's. All else is random, since a first input is often a warm-up of zeros."""
-    step, generator = launch.step, np.random.default_rng(0)
-    arrays = launch.arrays(cupy, arena)
-    integers_below = arrays[1].shape[step.attrs["axis"]] if step.op.name == "take" else 5
+    step, generator = twin.step, np.random.default_rng(0)
+    arrays = twin.arrays(cupy, arena)
+    integers_below = _bound_of_integers(twin, arrays[len(step.outs) :])
     for operand, array in zip(step.operands, arrays):
         if not isinstance(operand.buffer, Weights):
             _randomise(cupy, array, generator, integers_below)
-    got, want = arrays[0], launch.plain_result(cupy, arena)
-    run(launch, arena)
-    exact = step.precision == "float32" and got.dtype == np.float32
-    tolerance = _FLOAT32_TOLERANCE if exact else _LOW_PRECISION_TOLERANCE
-    same = _close(cupy, got, want, tolerance) if got.dtype.kind == "f" else got == want
-    jumps = is_discontinuous(expression_in(step.attrs))
-    return int((~same).sum()) <= _SHARE_AT_JUMPS * jumps * got.size
+    wanted = twin.results(cupy, arena)
+    run()
+    tolerance = _FLOAT32_TOLERANCE if step.is_exact else _LOW_PRECISION_TOLERANCE
+    jumps = any(map(is_discontinuous, (expression_in(step.attrs), *step.attrs.get("epilogues", ()))))
+    for got, want in zip(arrays, wanted):
+        same = _close(cupy, got, want, tolerance) if got.dtype.kind == "f" else got == want
+        if int((~same).sum()) > _SHARE_AT_JUMPS * jumps * got.size:
+            return False
+    return True

@@ -6,10 +6,11 @@ It runs in child processes: they use every core, and keep Triton's LLVM and its 
 from __future__ import annotations
 
 import functools
-import hashlib
 import importlib.metadata
+import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+import xxhash
 
 from pdrt.interpreter import python_executable
 from pdrt_backends.cupy.kernels.code import Kernel
@@ -26,6 +29,9 @@ SCRATCH_POINTERS = 2
 LOWEST_CAPABILITY = 80
 _VERSIONS = ("3.6.", "3.7.", "3.8.", "3.9.")
 _MOST_WORKERS, _KERNELS_WORTH_A_WORKER = 16, 3
+_PTXAS_SETTINGS = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
+_INHERITED = ("PATH", "LD_LIBRARY_PATH", "HOME", "TMPDIR", "PYTHONHOME", "CONDA_PREFIX", "CUDA_HOME", *_PTXAS_SETTINGS)
+"""The compiler sees no other variable: dozens of them change what Triton makes, and the cache would not know."""
 _PRELUDE, _WORKER = Path(__file__).parent / "kernels" / "prelude.py", Path(__file__).parent / "triton_worker.py"
 
 
@@ -49,8 +55,20 @@ def identity() -> str | None:
         version = importlib.metadata.version("triton")
     except importlib.metadata.PackageNotFoundError:
         return None
-    digest = hashlib.sha256(_PRELUDE.read_bytes() + _WORKER.read_bytes()).hexdigest()
-    return f"Triton {version} ({digest[:12]})" if version.startswith(_VERSIONS) else None
+    if not version.startswith(_VERSIONS):
+        return None
+    digest = xxhash.xxh3_64()
+    for path in _PRELUDE, _WORKER, *_assemblers():
+        digest.update(path.read_bytes())
+    return f"Triton {version} ({digest.hexdigest()})"
+
+
+def _assemblers() -> list[Path]:
+    """Each ptxas that Triton may run. A build that ships none uses the one on the path."""
+    spec = importlib.util.find_spec("triton")
+    shipped = sorted(Path(spec.origin).parent.glob("backends/nvidia/bin/ptxas*")) if spec and spec.origin else []
+    named = [*map(os.environ.get, _PTXAS_SETTINGS), None if shipped else shutil.which("ptxas")]
+    return shipped + [Path(path) for path in named if path and os.path.isfile(path)]
 
 
 def module_source(kernel: Kernel) -> str:
@@ -74,12 +92,11 @@ def _run_worker(stems: list[Path]) -> str:
     settings = {
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "TRITON_CACHE_DIR": str(stems[0].parent / "triton"),
-        "TRITON_INTERPRET": "0",
     }
     try:
         done = subprocess.run(
             [python_executable(), _WORKER, *stems],
-            env=os.environ | settings,
+            env={name: os.environ[name] for name in _INHERITED if name in os.environ} | settings,
             capture_output=True,
             text=True,
             errors="replace",

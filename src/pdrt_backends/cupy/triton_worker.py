@@ -1,9 +1,20 @@
 """A script that compiles each STEM.py as STEM.json says. STEM.result gets its shared memory in bytes, or an error."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
+from unittest import mock
+
+
+def _may_race(ptx: str) -> bool:
+    """Whether a WGMMA takes a factor from registers, in a loop that goes on before it has finished.
+
+    Triton before 3.9 may then refill those registers too early. pdrt means to write no such loop.
+    """
+    takes_registers = re.search(r"wgmma\.mma_async\S*\s+\{[^}]*\},\s*\{", ptx)
+    return bool(takes_registers and re.search(r"wgmma\.wait_group\.sync\.aligned\s+[1-9]", ptx))
 
 
 def compile_kernel(stem: Path) -> int:
@@ -18,7 +29,11 @@ def compile_kernel(stem: Path) -> int:
     source = ASTSource(namespace[job["name"]], dict(job["parameters"]), {}, aligned)
     # Fused multiply-adds would move the source positions of a resize off those of the plain kernel.
     options = {"num_warps": job["warps"], "num_stages": 3, "enable_fp_fusion": False}
-    compiled = triton.compile(source, GPUTarget("cuda", job["capability"], 32), options)
+    target = GPUTarget("cuda", job["capability"], 32)
+    compiled = triton.compile(source, target, options)
+    if _may_race(compiled.asm["ptx"]):
+        with mock.patch.dict(os.environ, DISABLE_MMA_V3="1"):  # the older, synchronous instructions
+            compiled = triton.compile(source, target, options)
 
     # How a kernel is launched is no public contract of Triton's, so hold it to what the launcher assumes.
     ptx, metadata = compiled.asm["ptx"], compiled.metadata

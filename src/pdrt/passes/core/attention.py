@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pdrt.graph import Graph, Node, Value
-from pdrt.ops.fused import Expression, Instruction
+from pdrt.ops.fused import Expression, with_first
 from pdrt.ops.layers import Layer
 from pdrt.passes.core.rewriting import Rewriter, Rewritten, Rules, Skip
 
@@ -52,11 +52,6 @@ def _scores(g: Rewriter, scores: Value) -> _Scores | None:
         product = g.private(operand, "matmul")
         is_whole = [size == 1 for size in operand.shape] == [size == 1 for size in scores.shape]
         if product and is_whole and not Layer(product).epilogue:
-            swap = {0: position, position: 0}
-            extras = [chain.operands[swap.get(index, index)] for index in range(1, len(chain.operands))]
-            expression = tuple(
-                Instruction(each.op, tuple(swap.get(register, register) for register in each.registers), each.dtype)
-                for each in chain.attrs["expression"]
-            )
+            expression, extras = with_first(chain.attrs["expression"], chain.operands, position)
             return _Scores(Layer(product), extras, expression)
     return None

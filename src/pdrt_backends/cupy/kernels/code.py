@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from pdrt.compiler.buffers import Buffer
 from pdrt.compiler.operands import Operand
 from pdrt.graph.dims import Dim, Shape, Size, ceil_divide, typical
 
-TRITON_TYPES = {"float32": "fp32", "float16": "fp16", "int32": "i32", "int64": "i64", "bool": "u8"}
+TRITON_TYPES = {"float32": "fp32", "float16": "fp16", "int32": "i32", "int64": "i64", "bool": "u8", "uint8": "u8"}
+ROWS, COLUMNS = "[:, None]", "[None, :]"
 ALIGNMENT = 16
 """In bytes. Triton vectorises and pipelines only the accesses that it knows to be this aligned."""
 
@@ -52,9 +54,9 @@ def all_of(*masks: str | None) -> str:
 class Code:
     """Sizes that are not constants become parameters, so one kernel serves every shape."""
 
-    def __init__(self, precision: str, tier: int) -> None:
-        self.precision, self.tier = precision, tier
-        """`tier` chooses among tile sizes, the largest first."""
+    def __init__(self, precision: str, tier: int, rounded: Container[Buffer] = ()) -> None:
+        """`tier` chooses among tile sizes, the largest first. What is stored in `rounded` is rounded to TF32."""
+        self.precision, self.tier, self._rounded = precision, tier, rounded
         self.programs: Size = 1
         self.warps = 4
         self.arguments: list[Operand | Size | float] = []
@@ -80,7 +82,7 @@ class Code:
         return name
 
     @contextmanager
-    def loop(self, count: Size, step: int = 1, unrolled: bool = False) -> Iterator[str]:
+    def loop(self, count: Size | str, step: int = 1, unrolled: bool = False) -> Iterator[str]:
         name = f"i{len(self._lines)}"
         self.line(f"for {name} in {'tl.static_range' if unrolled else 'range'}(0, {self.size(count)}, {step}):")
         self._depth += 1
@@ -95,10 +97,10 @@ class Code:
         self._parameters.append((f"p{len(self._parameters)}", type_))
         return self._parameters[-1][0]
 
-    def size(self, size: Size) -> str:
+    def size(self, size: Size | str) -> str:
         """A known factor stays in the source, where it lets Triton prove alignment."""
         if not isinstance(size, Dim):
-            return str(int(size))
+            return size if isinstance(size, str) else str(int(size))
         factor = known_factor(size)
         name = self.parameter(size // factor, "i32")
         return name if factor == 1 else f"({name} * {factor})"
@@ -117,7 +119,7 @@ class Code:
         return self.span(f"{program} * {block}", block, shape)
 
     def span(self, start: str, block: int, shape: Shape, along: str = "") -> Span:
-        """`along` places the positions in a tile: "[:, None]" for its rows, "[None, :]" for its columns."""
+        """`along` places the positions in a tile: it is ROWS or COLUMNS."""
         index = self.let(f"{start} + tl.arange(0, {block}){along}")
         return Span(index, self.let(f"{index} < {self.size(math.prod(shape))}"), shape)
 
@@ -175,4 +177,5 @@ class Code:
     def store(self, operand: Operand, value: str, *spans: Span) -> None:
         pointers, mask = self.address(operand, spans)
         stored = {"float16": f"to_half({value})", "bool": f"({value}).to(tl.uint8)"}.get(operand.dtype.name, value)
+        stored = f"to_tf32({value})" if operand.buffer in self._rounded else stored
         self.line(f"tl.store({pointers}, {stored}, {mask})")

@@ -20,6 +20,15 @@ _NUMBERS = _WHERE | {
     "larger": "tl.where({0} > {1}, {0}, {1})",
     "smaller": "tl.where({0} < {1}, {0}, {1})",
 }
+_INTEGERS = (
+    _NUMBERS
+    | _BITWISE
+    | {
+        "fmod": "truncated_remainder({0}, {1})",
+        "remainder": "floored_remainder({0}, {1})",
+        "floor_divide": "floored_quotient({0}, {1})",
+    }
+)
 _IN_LIBDEVICE = ("expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "trunc")
 _FLOATS = (
     _NUMBERS
@@ -30,6 +39,7 @@ _FLOATS = (
         "sqrt": "tl.sqrt_rn({0})",
         "sigmoid": "1.0 / (1.0 + tl.exp(-{0}))",
         "pow": "libdevice.pow({0}, {1})",
+        "copysign": "libdevice.copysign({0}, {1})",
         "round_even": "libdevice.rint({0})",
         "sign": "tl.where({0} > 0, 1.0, tl.where({0} < 0, -1.0, {0}))",
     }
@@ -45,8 +55,8 @@ _COMPARISONS = {
 
 TEMPLATES = {
     "float32": _FLOATS | {"cast": "{0}.to(tl.float32)"},
-    "int32": _NUMBERS | _BITWISE | {"cast": "{0}.to(tl.int32)"},
-    "int64": _NUMBERS | _BITWISE | {"cast": "{0}.to(tl.int64)"},
+    "int32": _INTEGERS | {"cast": "{0}.to(tl.int32)"},
+    "int64": _INTEGERS | {"cast": "{0}.to(tl.int64)"},
     "bool": _WHERE
     | _BITWISE
     | {name: f"{{0}} {sign} {{1}}" for name, sign in _COMPARISONS.items()}

@@ -3,7 +3,7 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice  # noqa: F401
+from triton.language.extra import libdevice
 
 
 @triton.jit
@@ -24,9 +24,48 @@ def to_half(x):
 
 @triton.jit
 def to_tf32(x):
-    """Tensor cores drop the low 13 bits, which would shrink every layer's output. Adding half of them rounds."""
-    rounded = (x.to(tl.int32, bitcast=True) + 0x1000).to(tl.float32, bitcast=True)
+    """Tensor cores drop the low 13 bits, which would shrink every layer's output. Adding half of them first rounds."""
+    rounded = ((x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
     return tl.where(tl.abs(x) < 3.4e38, rounded, x)
+
+
+@triton.jit
+def split_dot(a, high, low):
+    """`a @ (high + low)` from three TF32 products. The caller adds it up, since tensor cores truncate their sums."""
+    a_high = to_tf32(a)
+    small = tl.dot(a - a_high, high, input_precision="tf32")
+    small = tl.dot(a_high, low, small, input_precision="tf32")
+    return tl.dot(a_high, high, tl.where(small == small, small, 0.0), input_precision="tf32")  # infinities make NaNs
+
+
+@triton.jit
+def truncated_remainder(a, b):
+    """Of integers. As in NumPy, a divisor of 0 gives 0."""
+    return a % tl.where(b == 0, 1, b)
+
+
+@triton.jit
+def floored_remainder(a, b):
+    rest = truncated_remainder(a, b)
+    return tl.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+@triton.jit
+def floored_quotient(a, b):
+    is_rounded_up = floored_remainder(a, b) != truncated_remainder(a, b)
+    return tl.where(b == 0, 0, a // tl.where(b == 0, 1, b) - is_rounded_up.to(a.dtype))
+
+
+@triton.jit
+def rounded_away(x):
+    """C's `round`."""
+    whole = libdevice.trunc(x)
+    return whole + libdevice.trunc((x - whole) * 2)
+
+
+@triton.jit
+def column_sum(tile):
+    return tl.sum(tile, 0)[None, :]
 
 
 @triton.jit
