@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs fuzz gpu-check lint test test-clients test-emulated test-install test-newest test-oldest test-ray \
-	test-torch test-windows
+.PHONY: demo docs fuzz gpu-bundle gpu-check lint test test-clients test-emulated test-install test-newest \
+	test-old-triton test-oldest test-ray test-torch test-windows
 
 demo: .venv/installed
 	$(BIN)/pdrt run examples/digits examples/digits/seven.png
@@ -47,8 +47,11 @@ test-ray:
 fuzz: .venv/installed
 	$(BIN)/python tools/fuzz.py $(ARGS)
 
-# Installs nothing, so that it needs no network. docs/gpu.md lists the options.
-GPU_PYTHON ?= $(BIN)/python
+# docs/gpu.md lists the options of both. The check installs nothing, so that it needs no network.
+gpu-bundle: .venv/installed
+	$(BIN)/python benchmarks/gpu/bundle.py $(ARGS)
+
+GPU_PYTHON ?= $(if $(wildcard build/gpu/site),$(PYTHON),$(BIN)/python)
 gpu-check:
 	$(GPU_PYTHON) benchmarks/gpu/check.py $(ARGS)
 

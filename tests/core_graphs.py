@@ -203,6 +203,15 @@ def grid_samples(b, x, grid):
     ]
 
 
+def regions(b, x, boxes):
+    images = b.remainder(b.iota(count=boxes.shape[0], dtype=np.dtype(np.int64)), 2)
+    corners = b.add(b.mul(boxes, 6), b.constant([[2, 3, 12, 10]], np.float32))
+    return [
+        b.roi_align(x, corners, images, sizes=(2, 3), scale=0.5, samples=samples, aligned=aligned)
+        for samples, aligned in ((2, False), (0, True))
+    ]
+
+
 def running_totals(b, x):
     near_one, whole = b.add(b.mul(x, 0.01), 1), b.cast(b.mul(x, 9), dtype=np.dtype(np.int32))
     return [
@@ -244,6 +253,9 @@ CASES = PRODUCTS | {
         lambda b, x: [pool(b, x, "max"), pool(b, x, "mean"), pool(b, x, "mean", counts_padding=True)],
         (("2", "8", "6", 5),),
     ),
+    "adaptive-pool": Case(
+        lambda b, x: [b.adaptive_pool(x, kind=kind, sizes=(3, 4)) for kind in ("max", "mean")], (("2", "8", "3", 5),)
+    ),
     "resize": Case(
         lambda b, x: [resize(b, x, kind, centred) for kind in ("nearest", "linear") for centred in (False, True)],
         ((*IMAGE, 4),),
@@ -267,6 +279,7 @@ CASES = PRODUCTS | {
     "recurrent": Case(recurrent, (("3", "4", 5),)),
     "grid-sample": Case(grid_samples, (("2", "4", "1", 3), ("2", "5", "6", 2))),
     "grid-sample-3d": Case(lambda b, x, grid: grid_samples(b, x, grid)[0], ((1, "3", 4, 5, 2), (1, 2, "3", 9, 3))),
+    "roi-align": Case(regions, ((2, "6", "7", 5), ("4", 4))),
     "running-totals": Case(running_totals, (("3", "520"),)),
     "pad": Case(paddings, (("2", "3", 1),)),
     "divisions": Case(divisions, (("9", "30"), ("9", "30")), "int64"),

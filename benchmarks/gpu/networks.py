@@ -139,26 +139,46 @@ def lcnet_blocks(channels, *blocks):
     return nn.Sequential(*layers)
 
 
-class TextDetector(nn.Module):
-    def __init__(self):
+class Stem(nn.Module):
+    """PP-OCRv6's, with a pool beside two 2x2 convolutions."""
+
+    def __init__(self, width):
         super().__init__()
-        self.stem = conv(3, 16, 3, 2)
-        self.stages = nn.ModuleList(
-            [
-                lcnet_blocks(16, (3, 32, 1, False), (3, 48, 2, False), (3, 48, 1, False)),
-                lcnet_blocks(48, (3, 96, 2, False), (3, 96, 1, False)),
-                lcnet_blocks(96, (3, 192, 2, False), *[(5, 192, 1, False)] * 4),
-                lcnet_blocks(192, (5, 384, 2, True), (5, 384, 1, True), *[(5, 384, 1, False)] * 2),
-            ]
-        )
-        narrowed = [[conv(a, b), conv(b, 96)] for a, b in ((48, 12), (96, 18), (192, 42))] + [[conv(384, 96)]]
-        self.laterals = nn.ModuleList(nn.Sequential(*each, Residual(SqueezeExcite(96))) for each in narrowed)
-        self.outputs = nn.ModuleList(nn.Sequential(conv(96, 24, 3), Residual(SqueezeExcite(24))) for _ in range(4))
+        self.first = conv(3, width, 3, 2, then=nn.ReLU)
+        self.narrow, self.widen = nn.Conv2d(width, width // 2, 2), nn.Conv2d(width // 2, width, 2)
+        self.last = nn.Sequential(conv(2 * width, width, 3, 2, then=nn.ReLU), conv(width, 2 * width, then=nn.ReLU))
+
+    def forward(self, x):
+        x = F.pad(self.first(x), (0, 1, 0, 1))
+        mixed = self.widen(F.pad(self.narrow(x).relu(), (0, 1, 0, 1))).relu()
+        return self.last(torch.cat([F.max_pool2d(x, 2, 1), mixed], 1))
+
+
+def mixer_blocks(channels, count, stride=None):
+    """A stage of PP-OCRv6. With a stride it starts by doubling half as many channels. Every other block excites."""
+
+    def mixer(inputs):
+        return nn.Sequential(conv(inputs, 2 * inputs, then=nn.GELU), conv(2 * inputs, channels))
+
+    layers = [conv(channels // 2, channels // 2, 3, stride, channels // 2), mixer(channels // 2)] if stride else []
+    for block in range(count):
+        excites = block % 2 == 0 and block < count - 1
+        layers += [conv(channels, channels, 3, groups=channels), *[SqueezeExcite(channels)] * excites]
+        layers.append(Residual(mixer(channels)))
+    return nn.Sequential(*layers)
+
+
+class TextDetector(nn.Module):
+    def __init__(self, stages, laterals, output):
+        super().__init__()
+        self.stages = nn.ModuleList(stages)
+        self.laterals = nn.ModuleList(nn.Sequential(*each, Residual(SqueezeExcite(96))) for each in laterals)
+        self.outputs = nn.ModuleList(nn.Sequential(*output(), Residual(SqueezeExcite(24))) for _ in range(4))
         upsampling = nn.ConvTranspose2d(24, 24, 2, 2), nn.ReLU(), nn.ConvTranspose2d(24, 1, 2, 2)
         self.head = nn.Sequential(conv(96, 24, 3, then=nn.ReLU), *upsampling, nn.Sigmoid())
 
     def forward(self, x):
-        x, levels = self.stem(x), []
+        levels = []
         for stage, lateral in zip(self.stages, self.laterals):
             x = stage(x)
             levels.append(lateral(x))
@@ -168,7 +188,38 @@ class TextDetector(nn.Module):
         return self.head(torch.cat([*(F.interpolate(each, finest.shape[2:]) for each in coarser[::-1]), finest], 1))
 
 
-class TextRecogniser(nn.Module):
+def v4_detector():
+    stages = [
+        conv(3, 16, 3, 2) + lcnet_blocks(16, (3, 32, 1, False), (3, 48, 2, False), (3, 48, 1, False)),
+        lcnet_blocks(48, (3, 96, 2, False), (3, 96, 1, False)),
+        lcnet_blocks(96, (3, 192, 2, False), *[(5, 192, 1, False)] * 4),
+        lcnet_blocks(192, (5, 384, 2, True), (5, 384, 1, True), *[(5, 384, 1, False)] * 2),
+    ]
+    narrowed = [[conv(a, b), conv(b, 96)] for a, b in ((48, 12), (96, 18), (192, 42))] + [[conv(384, 96)]]
+    return TextDetector(stages, narrowed, lambda: [conv(96, 24, 3)])
+
+
+def v6_detector():
+    first = nn.Sequential(Stem(24), mixer_blocks(48, 2))
+    stages = [first, mixer_blocks(96, 2, 2), mixer_blocks(192, 4, 2), mixer_blocks(384, 2, 2)]
+    laterals = [[conv(channels, 96)] for channels in (48, 96, 192, 384)]
+    return TextDetector(stages, laterals, lambda: [conv(96, 96, 7, groups=96), conv(96, 24)])
+
+
+def text_encoder():
+    layers = nn.Sequential()
+    for _ in range(2):
+        feed_forward = nn.Linear(120, 240), nn.SiLU(), nn.Linear(240, 120)
+        layers.append(Residual(nn.Sequential(nn.LayerNorm(120), Attention(120, 8))))
+        layers.append(Residual(nn.Sequential(nn.LayerNorm(120), *feed_forward)))
+    return layers.append(nn.LayerNorm(120))
+
+
+def as_sequence(x):
+    return x.flatten(2).transpose(1, 2)
+
+
+class V4Recogniser(nn.Module):
     def __init__(self):
         super().__init__()
         blocks = [(3, 32, 1, False), (3, 64, 1, False), (3, 64, 1, False), (3, 128, (2, 1), False), (3, 128, 1, False)]
@@ -179,26 +230,37 @@ class TextRecogniser(nn.Module):
             nn.Sequential(conv(channels, 60, (1, 3), then=nn.SiLU), conv(60, 120, then=nn.SiLU))
             for channels in (480, 960)
         )
-        self.mixer = nn.Sequential()
-        for _ in range(2):
-            feed_forward = nn.Linear(120, 240), nn.SiLU(), nn.Linear(240, 120)
-            self.mixer.append(Residual(nn.Sequential(nn.LayerNorm(120), Attention(120, 8))))
-            self.mixer.append(Residual(nn.Sequential(nn.LayerNorm(120), *feed_forward)))
-        self.mixer.append(nn.LayerNorm(120))
-        self.widen, self.head = conv(120, 480, then=nn.SiLU), nn.Sequential(nn.Linear(120, 6625), nn.Softmax(-1))
+        self.encoder, self.widen = text_encoder(), conv(120, 480, then=nn.SiLU)
+        self.head = nn.Sequential(nn.Linear(120, 6625), nn.Softmax(-1))
 
     def forward(self, x):
         x = self.backbone(x)
-        mixed = self.mixer(self.narrow(x).flatten(2).transpose(1, 2)).transpose(1, 2).unsqueeze(2)
-        return self.head(self.merge(torch.cat([x, self.widen(mixed)], 1)).flatten(2).transpose(1, 2))
+        mixed = self.encoder(as_sequence(self.narrow(x))).transpose(1, 2).unsqueeze(2)
+        return self.head(as_sequence(self.merge(torch.cat([x, self.widen(mixed)], 1))))
+
+
+class V6Recogniser(nn.Module):
+    def __init__(self):
+        super().__init__()
+        stages = mixer_blocks(96, 3), mixer_blocks(192, 6, (2, 1)), mixer_blocks(384, 2, (2, 1))
+        self.backbone = nn.Sequential(Stem(48), *stages, nn.AvgPool2d((3, 2)))
+        local = Residual(conv(120, 120, (1, 7), groups=120, then=nn.SiLU))
+        self.narrow, self.skip = nn.Sequential(conv(384, 120, then=nn.SiLU), local), conv(384, 120, then=nn.SiLU)
+        self.encoder, self.head = text_encoder(), nn.Sequential(nn.Linear(120, 18710), nn.Softmax(-1))
+
+    def forward(self, x):
+        x = self.backbone(x)
+        return self.head(self.encoder(as_sequence(self.narrow(x))) + as_sequence(self.skip(x)))
 
 
 NETWORKS = {
     "resnet50": resnet50,
     "mobilenet_v3_large": mobilenet_v3_large,
     "bert_base": Bert,
-    "ppocr_v4_det": TextDetector,
-    "ppocr_v4_rec": TextRecogniser,
+    "ppocr_v4_det": v4_detector,
+    "ppocr_v4_rec": V4Recogniser,
+    "ppocr_v6_small_det": v6_detector,
+    "ppocr_v6_small_rec": V6Recogniser,
 }
 
 

@@ -1,32 +1,20 @@
-"""Times one engine on one model, in a process of its own, and prints the results as JSON on the last line.
+"""Checks or times one engine on one model, in a process of its own, and prints the results as JSON on the last line.
 
 Inputs start on the GPU, outputs stay there, and each call waits for its result, in every engine.
 """
 
 import argparse
+import contextlib
 import json
 import statistics
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+from inputs import inputs_for
 
-SHAPES = {
-    "resnet50": (3, 224, 224),
-    "mobilenet_v3_large": (3, 224, 224),
-    "bert_base": (128,),
-    "ppocr_v4_det": (3, 640, 640),
-    "ppocr_v4_rec": (3, 48, 320),
-}
-WARM_UPS, CALLS = 5, 50
-
-
-def inputs_for(name, batch, width=None):
-    random, (*sizes, usual_width) = np.random.default_rng(0), SHAPES[name]
-    shape = (batch, *sizes, width or usual_width)
-    if name == "bert_base":
-        return [random.integers(30000, size=shape), random.integers(2, size=shape)]
-    return [random.uniform(-1.5, 1.5, shape).astype(np.float32)]
+WARM_UPS, CALLS, REPEATS = 5, 50, 200
 
 
 def milliseconds(call, feeds):
@@ -38,36 +26,67 @@ def milliseconds(call, feeds):
     return statistics.median(times)
 
 
-def steady(call, inputs):
-    milliseconds(call, [inputs] * WARM_UPS)
-    return milliseconds(call, [inputs] * CALLS)
+def steady(call, inputs, args):
+    milliseconds(call, [inputs] * (1 if args.rehearse else WARM_UPS))
+    return milliseconds(call, [inputs] * (1 if args.rehearse else CALLS))
+
+
+@contextlib.contextmanager
+def loaded(args):
+    """The model on the GPU. A kernel that pdrt refuses is a failure here, and not a quiet fallback."""
+    import pdrt
+
+    with contextlib.ExitStack() as stack:
+        if args.rehearse:
+            from cupy_standin.uncompiled import by_twins
+
+            stack.enter_context(by_twins())
+        warnings.filterwarnings("error", category=RuntimeWarning, module="pdrt_backends")
+        model = pdrt.load(args.models / args.name, device="gpu", precision=args.precision)
+        if not model.engine.backend.compiler:
+            raise SystemExit("The generated kernels are off. They need Triton 3.6 to 3.9, and compute capability 8.")
+        yield model
+
+
+def error_of(model, args):
+    """Against the CPU's plain kernels, as a share of their largest value."""
+    import pdrt
+
+    sample, plain = inputs_for(args.name, 1), pdrt.load(args.models / args.name, compiled=False)
+    pairs = zip(model(*sample).values(), plain(*sample).values())
+    return float(np.max([np.abs(got - want).max() / max(np.abs(want).max(), 1e-2) for got, want in pairs]))
+
+
+def check_answers(args):
+    """Repeats are launched, then captured, then replayed. A race in a kernel would make some differ."""
+    with loaded(args) as model:
+        results = {"error": error_of(model, args), "distinct": 1}
+        for batch in args.batches:
+            inputs, runs = inputs_for(args.name, batch), range(3 if args.rehearse else REPEATS)
+            answers = {hash(tuple(each.tobytes() for each in model(*inputs).values())) for _ in runs}
+            results["distinct"] = max(results["distinct"], len(answers))
+        return results
 
 
 def time_pdrt(args):
-    import cupy
+    with loaded(args) as model:
+        import cupy
 
-    import pdrt
+        def on_gpu(batch, width=None):
+            return [cupy.asarray(array) for array in inputs_for(args.name, batch, width)]
 
-    model = pdrt.load(args.models / args.name, device="gpu", precision=args.precision)
-    if model.precision != args.precision:
-        raise SystemExit(f"pdrt runs in {model.precision} here, not in {args.precision}. Is Triton installed?")
+        def call(*inputs):
+            model(*inputs, to_host=False)
 
-    def on_gpu(batch, width=None):
-        return [cupy.asarray(array) for array in inputs_for(args.name, batch, width)]
-
-    def call(*inputs):
-        model(*inputs, to_host=False)
-
-    results = {str(batch): steady(call, on_gpu(batch)) for batch in args.batches}
-    sample = inputs_for(args.name, 1)
-    pairs = zip(model(*sample).values(), pdrt.load(args.models / args.name)(*sample).values())
-    results["error"] = float(np.max([np.abs(got - want).max() / max(np.abs(want).max(), 1e-2) for got, want in pairs]))
-    if args.name == "ppocr_v4_rec":
-        feeds = [on_gpu(8, width) for width in range(328, 328 + 8 * CALLS, 8)][::-1]
-        unseen = milliseconds(call, feeds)
-        milliseconds(call, feeds * 2)
-        results["unseen"] = unseen / milliseconds(call, feeds)
-    return results
+        results = {str(batch): steady(call, on_gpu(batch), args) for batch in args.batches}
+        results["error"] = error_of(model, args)
+        if args.name.endswith("_rec"):
+            widths = range(328, 328 + 8 * (2 if args.rehearse else CALLS), 8)
+            feeds = [on_gpu(min(args.batches[-1], 8), width) for width in reversed(widths)]
+            unseen = milliseconds(call, feeds)
+            milliseconds(call, feeds)
+            results["unseen"] = unseen / milliseconds(call, feeds)
+        return results
 
 
 def time_torch(args):
@@ -76,33 +95,34 @@ def time_torch(args):
 
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.precision == "tf32"
-    dtype = torch.float16 if args.precision == "float16" else torch.float32
-    network = Deployed(args.name, dtype).to(args.torch_device)
+    dtype, device = torch.float16 if args.precision == "float16" else torch.float32, "cpu" if args.rehearse else "cuda"
+    network = Deployed(args.name, dtype).to(device)
     if args.engine == "compiled":
         network = torch.compile(network, mode="reduce-overhead", dynamic=False)
 
     def call(*inputs):
         torch.compiler.cudagraph_mark_step_begin()
         network(*inputs)
-        torch.get_device_module(args.torch_device).synchronize()
+        torch.get_device_module(device).synchronize()
 
     def on_device(batch):
-        return [torch.from_numpy(array).to(args.torch_device) for array in inputs_for(args.name, batch)]
+        return [torch.from_numpy(array).to(device) for array in inputs_for(args.name, batch)]
 
     with torch.inference_mode():
-        return {str(batch): steady(call, on_device(batch)) for batch in args.batches}
+        return {str(batch): steady(call, on_device(batch), args) for batch in args.batches}
 
 
 def main():
+    jobs = {"answers": check_answers, "pdrt": time_pdrt, "eager": time_torch, "compiled": time_torch}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("engine", choices=["pdrt", "eager", "compiled"])
-    parser.add_argument("name", choices=SHAPES)
+    parser.add_argument("engine", choices=jobs)
+    parser.add_argument("name")
     parser.add_argument("precision")
     parser.add_argument("batches", type=int, nargs="+")
     parser.add_argument("--models", type=Path)
-    parser.add_argument("--torch-device", default="cuda", help="cpu tries the networks where there is no GPU")
+    parser.add_argument("--rehearse", action="store_true")
     args = parser.parse_args()
-    print(json.dumps((time_pdrt if args.engine == "pdrt" else time_torch)(args)))
+    print(json.dumps(jobs[args.engine](args)))
 
 
 if __name__ == "__main__":

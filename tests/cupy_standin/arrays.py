@@ -18,6 +18,7 @@ _TAKE_LISTS = {
     *("zeros", "ones", "full", "empty", "broadcast_to", "moveaxis", "repeat", "expand_dims", "squeeze"),
 }
 _SYNCHRONISE = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount"}
+_MOVE_BYTES = np.copyto, np.ndarray.copy, np.ndarray.fill
 _SCATTERS = {"add", "subtract", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"}
 
 
@@ -194,7 +195,10 @@ def _compute(function, args, keywords):
     function, hosts = numerics.IN_PLACE_OF.get(function, function), _unwrap(args)
     with np.errstate(all="ignore"):
         result = function(*hosts, **{key: _unwrap(item) for key, item in keywords.items()})
-    machine.now.counts["plain launch"] += not (hosts and _is_view(result, hosts[0])) and function is not _empty
+    if function in _MOVE_BYTES and all(each.flags.c_contiguous for each in hosts if isinstance(each, np.ndarray)):
+        machine.now.counts["device copy"] += 1
+    elif not (hosts and _is_view(result, hosts[0])) and function is not _empty:
+        machine.now.counts["plain launch"] += 1
     return _wrap(result)
 
 

@@ -1,6 +1,7 @@
 """Checking, timing, choosing and caching the ways to compute a step."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,10 +19,12 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:pdrt_backends")
 LAYERS = Case(lambda b, x: linear(b, b.exp(linear(b, x, 8)), 4), (("5", 8),))
 DEEP = {
     "matmul": Case(lambda b, x: b.tanh(linear(b, b.slice(b.neg(x), axis=1, start=8, count=530), 260)), (("9", 540),)),
-    "pointwise": Case(lambda b, x: b.add(conv(b, x, (1, 1), 256), x), (("1", "3", "4", 256),)),
+    "pointwise": Case(
+        lambda b, x: b.add(conv(b, x, (1, 1), 256), b.slice(x, axis=3, start=0, count=256)), (("1", "3", "4", 512),)
+    ),
     "conv": Case(lambda b, x: hardswish(b, conv(b, x, (3, 3), 24, pad=1)), (("2", "3", "4", 64),)),
-    "grouped": Case(lambda b, x: conv(b, x, (3, 3), 10, stride=2, pad=1, groups=2), (("2", "5", "4", 60),)),
-    "batched": Case(lambda b, x, y: b.matmul(x, y), (("2", "5", 300), ("2", 300, "7"))),
+    "grouped": Case(lambda b, x: conv(b, x, (3, 3), 10, stride=2, pad=1, groups=2), (("2", "5", "4", 116),)),
+    "batched": Case(lambda b, x, y: b.matmul(x, y), (("2", "5", 520), ("2", 520, "7"))),
 }
 
 
@@ -34,7 +37,7 @@ def choose(monkeypatch):
         def narrowed(*fields):
             *others, proposed = fields
             had.append(len(proposed))
-            return step(*others, [proposed[min(index, len(proposed) - 1)]._replace(fill=(0, np.inf))])
+            return step(*others, [replace(proposed[min(index, len(proposed) - 1)], fill=(0, np.inf))])
 
         monkeypatch.setattr(compiler, "Step", narrowed)
         return had
@@ -44,7 +47,7 @@ def choose(monkeypatch):
 
 @pytest.mark.parametrize("precision", ["float32", "tf32", "float16"])
 @pytest.mark.parametrize(
-    ("name", "count"), [("matmul", 6), ("pointwise", 5), ("conv", 5), ("grouped", 4), ("batched", 4)]
+    ("name", "count"), [("matmul", 6), ("pointwise", 6), ("conv", 5), ("grouped", 5), ("batched", 5)]
 )
 def test_each_candidate_gives_the_plain_answer(generated_kernels, choose, name, count, precision):
     inputs = DEEP[name].inputs()
@@ -95,9 +98,9 @@ def test_the_fastest_is_chosen_and_the_next_process_times_nothing(interpreter, m
 
 
 def test_the_depth_is_split_only_where_the_card_is_not_full(interpreter, monkeypatch):
-    case, timed = Case(lambda b, x: linear(b, x, 16), (("8", 256),)), timed_as(monkeypatch, [1])
+    case, timed = Case(lambda b, x: linear(b, x, 16), (("8", 512),)), timed_as(monkeypatch, [1])
     runner = Runner(case)
-    for grown, count in (0, 4), (1, 0), (600, 3):
+    for grown, count in (0, 5), (1, 0), (600, 3):
         timed.clear()
         assert_right(runner, case, grown)
         assert len(timed) == count

@@ -13,8 +13,10 @@ from cupy_standin import installed
 
 import pdrt
 from pdrt import inference
+from pdrt.cli import main
 from pdrt.errors import BackendUnavailableError, InputError, OutOfMemoryError
 from pdrt.testing.checking import assert_matches
+from pdrt_backends.cupy import library, tuning
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits"
 IMAGES = np.random.default_rng(0).random((2, 3, 16, 16), np.float32)
@@ -125,8 +127,8 @@ def test_a_device_output_is_copied_once(interpreter):
     kept = only(model(given, to_host=False))
     expected = kept.get()
     interpreter.machine.counts.clear()
-    model(given[::-1], to_host=False)
-    assert interpreter.machine.counts["plain launch"] == 2  # in and out
+    model(cupy.asarray(1 - IMAGES), to_host=False)
+    assert interpreter.machine.counts["device copy"] == 2  # in and out
     np.testing.assert_array_equal(kept.get(), expected)
 
 
@@ -157,6 +159,20 @@ def test_a_model_outlives_running_out_of_memory(answers):
 
 def test_without_generated_kernels_the_precision_is_float32(cupy_standin):
     assert pdrt.load(DIGITS, device="gpu", precision="float16").precision == "float32"
+
+
+def test_after_warm_a_request_compiles_and_checks_nothing(interpreter, monkeypatch, answers):
+    assert main(["warm", str(DIGITS), "--device", "gpu", "--shape", "2x3x16x16"]) == 0
+    interpreter.built.clear()
+    monkeypatch.setattr(library, "agrees_with_twin", None)
+    monkeypatch.setattr(tuning, "seconds_of", None)
+    assert_matches(only(pdrt.load(DIGITS, device="gpu")(IMAGES)), answers)
+    assert not interpreter.built
+
+
+def test_warm_runs_a_gpu_model_without_being_given_a_shape(interpreter):
+    assert main(["warm", str(DIGITS), "--device", "gpu"]) == 0
+    assert interpreter.machine.counts["download"] > 0 < interpreter.machine.counts["launch"]
 
 
 def test_memory_goes_with_the_model(interpreter, answers):

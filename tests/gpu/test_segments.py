@@ -23,7 +23,7 @@ def test_a_shape_is_launched_then_captured_then_replayed(interpreter):
         "wait": 1,
         "upload": 1,
         "array operation": 2,
-        "plain launch": 2,
+        "device copy": 2,
         "replay": 1,
         "pinned": 1,
         "download": 1,
@@ -107,6 +107,13 @@ def test_an_id_out_of_range_raises_even_in_a_replay(generated_kernels, take, bad
         with pytest.raises(InputError, match=f"index {bad} is out of range"):
             runner(np.array([1, bad, 2]))
         assert_right(runner, case)
+
+
+def test_a_box_that_needs_too_many_samples_raises(generated_kernels):
+    x, boxes = (case := CASES["roi-align"]).inputs()
+    boxes[1, 2] = 1e9
+    with pytest.raises(InputError, match="above the limit of 4096"):
+        Runner(case)(x, boxes)
 
 
 def test_a_negative_id_raises_unless_it_counts_from_the_end(generated_kernels):

@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import yaml
+from cupy_standin.uncompiled import by_twins
 from ocr_pages import letters, models, page, sentences
 from PIL import Image
 
@@ -89,6 +90,23 @@ def test_a_lines_reading_depends_on_neither_its_neighbours_nor_the_threads(reade
 @pytest.mark.parametrize("options", [{"precision": "float32"}, {"compiled": False}, {"device": "gpu"}])
 def test_every_backend_reads_it(cupy_standin, options):
     assert letters(read(Reader(models()["det"], models()["rec"], **options), page(LINES[:2]))) == letters(LINES[:2])
+
+
+def test_a_gpu_reads_equal_lines_in_one_run_and_sends_back_only_their_best_classes():
+    with by_twins() as card:
+        reader = Reader(models()["det"], models()["rec"], device="gpu", threads=1)
+        model, runs = reader._recognizer.model, []
+
+        def recorded(lines):
+            card.counts.clear()
+            outputs = model(lines)
+            runs.append((len(lines), [each.ndim for each in outputs.values()], card.counts["download"]))
+            return outputs
+
+        reader._recognizer.model = recorded
+        assert letters(read(reader, page(LINES[:1] * 5))) == letters(LINES[:1] * 5)
+    assert sum(count for count, *_ in runs) == 5 and len(runs) <= 2 and max(runs)[0] >= 3
+    assert [sent for _, *sent in runs] == [[[2, 2], 2]] * len(runs)
 
 
 def test_a_line_model_turns_lines_that_are_upside_down():

@@ -4,18 +4,19 @@ import importlib
 import inspect
 import itertools
 import pkgutil
+from pathlib import Path
 from unittest import mock
 
 import pytest
-from cupy_standin import installed
+from cupy_standin.uncompiled import idle
 
 import pdrt
 import pdrt_backends.numpy
 from pdrt.testing import cases
 from pdrt_backends.cupy import kernels as gpu_kernels
-from pdrt_backends.cupy import toolchain
 from pdrt_backends.numpy.jit.launch import Launch
 
+DIGITS = Path(__file__).parents[2] / "examples" / "digits"
 BLOCKS = [case for case in cases("blocks") if case.release == "3.3.1"]
 
 
@@ -53,19 +54,16 @@ def test_the_blocks_reach_every_cpu_kernel(tmp_path):
     assert any(each["right"].tile.fold > 1 for each in parameters if "right" in each)
 
 
-def test_the_blocks_reach_every_gpu_kernel_writer(tmp_path):
-    found, writer_of = set(), gpu_kernels.writer_of
+def test_the_blocks_reach_every_gpu_kernel(tmp_path):
+    found, proposer_of = set(), gpu_kernels.proposer_of
 
     def watch(node):
-        found.add(writer := writer_of(node))
-        return writer
+        found.add(proposer := proposer_of(node))
+        return proposer
 
-    with (
-        installed(capability="90"),
-        mock.patch.object(gpu_kernels, "writer_of", watch),
-        mock.patch.object(toolchain, "identity", return_value="Writing kernels needs no Triton."),
-    ):
+    with idle(), mock.patch.object(gpu_kernels, "proposer_of", watch):
         for number, case in enumerate(BLOCKS):
             (folder := tmp_path / str(number)).mkdir()
             pdrt.load(case.save(folder), device="gpu")
-    assert set(gpu_kernels.WRITERS) - found == set()
+        pdrt.load(DIGITS, device="gpu", best_class=True)  # No Paddle op becomes softmax_top.
+    assert set(gpu_kernels.PROPOSERS) - found == set()

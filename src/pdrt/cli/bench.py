@@ -6,7 +6,6 @@ Of a picture with several pages, the first is used.
 
 import argparse
 import json
-import re
 import sys
 import time
 from dataclasses import asdict
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from pdrt.cli._inputs import InputReader, add_picture_arguments
+from pdrt.cli._made_up import add_shape_argument, made_up_inputs
 from pdrt.cli._models import add_device_arguments, add_model_argument, open_model
 from pdrt.cli._text import printable
 from pdrt.errors import ConfigError
@@ -25,24 +25,10 @@ _WARM_UP_SECONDS = 0.2
 _FEWEST_RUNS = 3
 
 
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    if not re.fullmatch(r"\d+([x,]\d+)*", sizes):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 1x3x640x640 or image=1x3x640x640")
-    return name, tuple(map(int, re.split("[x,]", sizes)))
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     parser.add_argument("inputs", nargs="+", default=[], metavar="[NAME=]FILE").required = False
-    parser.add_argument(
-        "--shape",
-        type=_shape,
-        action="append",
-        default=[],
-        metavar="[NAME=]1x3x640x640",
-        help="without a name, it serves every input of its rank",
-    )
+    add_shape_argument(parser)
     parser.add_argument("--seconds", type=float, default=2, help="how long to measure (default: 2)")
     parser.add_argument("--runs", type=int, metavar="N", help="measure this many runs instead")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -50,25 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trace", type=Path, metavar="FILE", help="with --profile: write a Chrome trace")
     add_device_arguments(parser)
     add_picture_arguments(parser)
-
-
-def _made_up_inputs(model: Model, shapes: list[tuple[str, tuple[int, ...]]]) -> dict[str, Any]:
-    declared = dict(zip(model.input_names, model.engine.signature.inputs))
-    for name, shape in shapes:
-        if name not in declared and (name or all(value.rank != len(shape) for value in declared.values())):
-            raise ConfigError(f"--shape fits no input. They are { {key: v.shape for key, v in declared.items()} }.")
-    random, feed = np.random.default_rng(0), {}
-    for name, value in declared.items():
-        unnamed = [shape for key, shape in shapes if not key and len(shape) == value.rank]
-        default = tuple(1 if axis == 0 and size < 0 else size for axis, size in enumerate(value.shape))
-        shape = dict(shapes).get(name, unnamed[-1] if unnamed else default)
-        if min(shape, default=0) < 0:
-            raise ConfigError(f"The input {name!r} is declared {list(value.shape)}. Give its size with --shape.")
-        is_image = value.dtype.kind == "f" and value.rank > 2
-        array = random.random(shape, np.float32).astype(value.dtype) if is_image else np.ones(shape, value.dtype)
-        lod = [[0, 1]] * (value.lod_level - 1) + [[0, len(array)]] if value.lod_level else []
-        feed[name] = LoDTensor(array, lod) if lod else array
-    return feed
 
 
 def _time_runs(model: Model, feed: dict[str, Any], seconds: float, runs: int) -> list[float]:
@@ -98,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     model = open_model(args)
     loading = time.perf_counter() - start
     reader = InputReader(model.engine.signature.inputs, model.engine.files[0], args)
-    feed = next(reader.read_runs(args.inputs)) if args.inputs else _made_up_inputs(model, args.shape)
+    feed = next(reader.read_runs(args.inputs)) if args.inputs else made_up_inputs(model, args.shape)
     first, *_ = _time_runs(model, feed, _WARM_UP_SECONDS, 1)
     duration = (0, args.runs) if args.runs else (args.seconds, _FEWEST_RUNS)
     times = np.array(_time_runs(model, feed, *duration)) * 1e3

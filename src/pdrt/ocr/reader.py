@@ -73,7 +73,8 @@ class Reader:
         official = f"hf://PaddlePaddle/PP-OCRv6_{size}"
         self._detector = Detector(detector or f"{official}_det", threads=1, **options)
         self._lone_page_detector = self._detector
-        if self.threads > 1 and options.get("device", "cpu") == "cpu" and options.get("compiled", True):
+        self._on_cpu = options.get("device", "cpu") == "cpu"
+        if self.threads > 1 and self._on_cpu and options.get("compiled", True):
             self._lone_page_detector = Detector(detector or f"{official}_det", threads=self.threads, **options)
         self._recognizer = Recognizer(recognizer or f"{official}_rec", keys, threads=1, **options)
         self._line_orientation = line_orientation and Orientation(line_orientation, 2, threads=1, **options)
@@ -145,7 +146,8 @@ class Reader:
     def _start_reading(self, pool: ThreadPoolExecutor, group: list[_Found | InputError]) -> Iterator[Page | InputError]:
         """The jobs are queued at once, and awaited when the result is iterated."""
         lines = [line for each in group if isinstance(each, _Found) for line in each.lines]
-        jobs = [(batch, pool.submit(self._recognizer.read, [lines[at] for at in batch])) for batch in batches(lines)]
+        read, runs = self._recognizer.read, batches(lines, self._on_cpu)
+        jobs = [(batch, pool.submit(read, [lines[at] for at in batch])) for batch in runs]
 
         def finished() -> Iterator[Page | InputError]:
             readings = {at: reading for batch, job in jobs for at, reading in zip(batch, job.result())}

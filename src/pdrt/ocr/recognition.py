@@ -19,7 +19,7 @@ _USUAL_HEIGHT = 48
 _STEP, _NARROWEST, _WIDEST = 8, 16, 8192
 _WIDTHS_IN_OCTAVE = 8
 """A line is stretched to the nearest of a few widths, so that lines can share a run with no padding."""
-_COLUMNS_IN_BATCH = 640
+_COLUMNS_IN_BATCH, _COLUMNS_ON_DEVICE = 640, 16384
 _END_MARGIN = 0.08
 """Of a line's height. A box can clip the first or last stroke, which turns b into o."""
 _STROKE_PITCH, _MOST_NARROWED = 0.27, 0.75
@@ -93,13 +93,17 @@ def _width(natural: float) -> int:
     return min(max(round(natural / step) * step, _NARROWEST), _WIDEST)
 
 
-def batches(lines: Sequence[np.ndarray]) -> Iterator[list[int]]:
-    """The positions of lines that share a run, widest first. Sizes are powers of two, so that few shapes occur."""
+def batches(lines: Sequence[np.ndarray], on_cpu: bool = True) -> Iterator[list[int]]:
+    """The positions of lines that share a run, widest first.
+
+    On the CPU they fit its caches, and their count is a power of two, so that few shapes occur. A GPU wants them all.
+    """
     widest_first = sorted(range(len(lines)), key=lambda index: -lines[index].shape[1])
     for width, group in itertools.groupby(widest_first, lambda index: lines[index].shape[1]):
         waiting = list(group)
         while waiting:
-            count = 1 << max(min(len(waiting), _COLUMNS_IN_BATCH // width).bit_length() - 1, 0)
+            count = max(min(len(waiting), (_COLUMNS_IN_BATCH if on_cpu else _COLUMNS_ON_DEVICE) // width), 1)
+            count = 1 << (count.bit_length() - 1) if on_cpu else count
             yield waiting[:count]
             del waiting[:count]
 

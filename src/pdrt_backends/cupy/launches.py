@@ -38,9 +38,9 @@ class Arguments:
     def __init__(self, candidates: Iterable[Candidate], offset_of: Callable[[Operand], Size]) -> None:
         self._offset_of = offset_of
         found: list[_Argument] = [(_INTEGER, 0)]
-        for calls, scratch_bytes, _ in candidates:
-            found.append((_INTEGER, scratch_bytes))
-            for call in calls:
+        for candidate in candidates:
+            found.append((_INTEGER, candidate.scratch_bytes))
+            for call in candidate.calls:
                 found += (_INTEGER, call.programs), *(self._argument(*each) for each in call.arguments)
         ordered = sorted(dict.fromkeys(found), key=lambda each: each[0])
         self._slots = {each: slot for slot, each in enumerate(ordered)}

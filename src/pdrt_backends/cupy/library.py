@@ -9,7 +9,7 @@ from pdrt.errors import InternalError
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy import toolchain
 from pdrt_backends.cupy.cublas import CublasError
-from pdrt_backends.cupy.kernels.candidates import Candidate, Gemm
+from pdrt_backends.cupy.kernels.candidates import Candidate
 from pdrt_backends.cupy.kernels.code import Kernel
 from pdrt_backends.cupy.launches import Function
 from pdrt_backends.cupy.self_test import agrees_with_twin
@@ -25,16 +25,6 @@ _RIGHT, _CRASHED = b"right", b"crashed"
 
 class Unusable(Exception):
     """Says what is wrong with a kernel."""
-
-
-def identity_of(candidate: Candidate) -> str:
-    """Equal for two layers that differ only in their weights' values and their place in the model."""
-
-    def of_kernel(kernel: Kernel | Gemm) -> object:
-        return (kernel.precision, kernel.weights.shape) if isinstance(kernel, Gemm) else kernel
-
-    constants = [each for call in candidate.calls for each, _ in call.arguments if type(each) is int]
-    return repr(([of_kernel(call.kernel) for call in candidate.calls], constants))
 
 
 class Library:
@@ -92,7 +82,7 @@ class Library:
         try:
             self._check(candidate, twin, arena, run)
         except Unusable as problem:
-            self._facts[identity_of(candidate)] = str(problem).encode()
+            self._facts[candidate.identity] = str(problem).encode()
             self._problems.append(f"the {twin.step.op} of {twin.step.origin} {problem}")
             return False
         except CublasError:  # It is only ever one of several.
@@ -100,7 +90,7 @@ class Library:
         return True
 
     def _check(self, candidate: Candidate, twin: Twin, arena: Array, run: Callable[[], None]) -> None:
-        subject, cuda = identity_of(candidate), self._cupy.cuda
+        subject, cuda = candidate.identity, self._cupy.cuda
         if (verdict := self.recall(subject)) not in (None, _RIGHT):
             raise Unusable("crashed in an earlier process" if verdict == _CRASHED else verdict.decode())
         for kernel in (call.kernel for call in candidate.calls if isinstance(call.kernel, Kernel)):

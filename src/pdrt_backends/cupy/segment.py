@@ -14,7 +14,7 @@ from pdrt.graph.size_program import size_program
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.candidates import SCRATCH
 from pdrt_backends.cupy.kernels.code import Kernel
-from pdrt_backends.cupy.kernels.gathers import BAD_INDEX, INDEXING_OPS
+from pdrt_backends.cupy.kernels.gathers import BAD_INDEX, FLAGGING_OPS
 from pdrt_backends.cupy.kernels.weights import Weights
 from pdrt_backends.cupy.launches import Arguments, LaunchList
 from pdrt_backends.cupy.session import GpuSession
@@ -58,7 +58,7 @@ class GpuSegment:
     ) -> None:
         self._cupy, self._tuner = cupy, tuner
         self._steps, self._inputs, self._outputs = steps, inputs, outputs
-        self._takes_indices = any(step.op in INDEXING_OPS for step in steps)
+        self._takes_indices = any(step.op in FLAGGING_OPS for step in steps)
         # The inputs last to the end, so that a run that met a bad index can be repeated to find it.
         touched = [inputs, *(step.operands for step in steps), outputs + inputs * self._takes_indices]
         buffers = [[each.buffer for each in step if not isinstance(each.buffer, Weights)] for step in touched]

@@ -38,7 +38,8 @@ def _bound_of_integers(twin: Twin, inputs: list[Array]) -> int:
     """Indices must be in range."""
     if twin.step.op == "take":
         return inputs[0].shape[twin.step.attrs["axis"]]
-    return min(inputs[0].shape[: len(inputs) - 1]) if twin.step.op == "take_nd" else 5
+    indexed_axes = {"take_nd": len(inputs) - 1, "roi_align": 1}.get(twin.step.op)
+    return min(inputs[0].shape[:indexed_axes]) if indexed_axes else 5
 
 
 def agrees_with_twin(cupy: Any, twin: Twin, arena: Array, run: Callable[[], None]) -> bool:

@@ -13,7 +13,7 @@ from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.candidates import Candidate, Gemm
 from pdrt_backends.cupy.kernels.weights import Weights
 from pdrt_backends.cupy.launches import Arguments, LaunchList
-from pdrt_backends.cupy.library import Library, identity_of
+from pdrt_backends.cupy.library import Library
 from pdrt_backends.cupy.session import GpuSession
 from pdrt_backends.cupy.steps import Twin
 
@@ -70,7 +70,7 @@ class Tuner:
         """The fastest that is right, for the shape that gave `values`. The arena's contents are lost."""
         candidates, library = twin.step.candidates, self.library
         programs = [values[arguments.slot_of(each.calls[0].programs)] for each in candidates]
-        subject = f"{[identity_of(each) for each in candidates]} {size_class(twin.places[0][1])}"
+        subject = f"{[each.identity for each in candidates]} {size_class(twin.places[0][1])}"
 
         def arena_for(candidate: Candidate) -> Array:
             return session.arena(arena_bytes + values[arguments.slot_of(candidate.scratch_bytes)])
@@ -93,7 +93,7 @@ class Tuner:
         if len(admitted) < 2:
             return next(iter(admitted), None)
         fastest = min(admitted, key=lambda each: seconds_of(session, launcher(each)))
-        library.remember(subject, bytes([next(at for at, each in enumerate(candidates) if each is fastest)]))
+        library.remember(subject, bytes([candidates.index(fastest)]))
         return fastest
 
 

@@ -110,6 +110,17 @@ def greedy_step(p, x):
     return best, (best == 2).any(1), (best != 0).astype("int64").sum(1)
 
 
+def pyramid(p, x):
+    x = conv(p, x, 21, 3, "relu")
+    pooled = [conv(p, p.nn.functional.adaptive_avg_pool2d(x, bins), 5).flatten(1) for bins in (2, 3)]
+    return linear(p, p.concat(pooled, axis=1), 7)
+
+
+def best_steps(p, x):
+    totals = linear(p, x, 19).cumsum(1)
+    return p.gather_nd(totals, p.stack([p.arange(p.shape(x)[0], dtype="int64"), totals.sum(-1).argmax(1)], axis=1))
+
+
 def kept(*lengths):
     return f32(np.arange(max(lengths)) < np.array(lengths)[:, None])
 
@@ -137,4 +148,7 @@ CASES = [
     block("greedy_step", greedy_step, twice(3, 5, 7)),
     block("lstm", lambda p, x: recurrent(p, x, "LSTM", num_layers=2, direction="bidirect"), twice(3, 11, 7)),
     block("gru", lambda p, x: recurrent(p, x, "GRU", direction="bidirect"), twice(5, 9, 7)),
+    block("simple_rnn", lambda p, x: recurrent(p, x, "SimpleRNN"), twice(3, 9, 7)),
+    block("pyramid", pyramid, twice(2, 3, 7, 11)),
+    block("best_steps", best_steps, twice(3, 9, 7)),
 ]

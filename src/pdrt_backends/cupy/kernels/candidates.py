@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from pdrt.compiler.buffers import Buffer
 from pdrt.compiler.operands import Operand, row_strides
@@ -20,7 +22,9 @@ from pdrt_backends.cupy.kernels.weights import Weights
 SCRATCH = Buffer(0)
 """It lies at the end of the arena, and is as large as the chosen candidates need."""
 _LONGEST_REDUCTION = 1024
-_SPLITS, _SHALLOWEST_PART, _SPLIT_TIER = (2, 4, 8, 16), 128, 1
+_SPLITS, _SPLIT_TIER = (2, 4, 8, 16), 1
+_SHALLOWEST_SPLIT, _SHALLOWEST_PART = 512, 128
+"""Less than that saves less time than the second launch takes."""
 _LARGE_SIDE, _CUBLAS_TILE = 256, 128
 
 Writer = Callable[..., None]
@@ -41,7 +45,8 @@ class Call(NamedTuple):
     """Each with its Triton type."""
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Candidate:
     calls: tuple[Call, ...]
     scratch_bytes: Size = 0
     fill: tuple[float, float] = 0, math.inf
@@ -49,6 +54,13 @@ class Candidate(NamedTuple):
 
     def suits(self, fill: float) -> bool:
         return self.fill[0] <= fill <= self.fill[1]
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Equal for two layers that differ only in their weights' values and their place in the model."""
+        kernels = [(k.precision, k.weights.shape) if isinstance(k, Gemm) else k for k, _, _ in self.calls]
+        constants = [each for call in self.calls for each, _ in call.arguments if type(each) is int]
+        return xxhash.xxh3_128_hexdigest(repr((kernels, constants)).encode())
 
 
 @dataclass(frozen=True)
@@ -78,8 +90,8 @@ def _scratch(shape: Shape) -> Operand:
     return Operand(SCRATCH, np.dtype(np.float32), 0, shape, row_strides(shape, shape[-1]))
 
 
-def _through(scratch: Operand, *calls: Call) -> Candidate:
-    return Candidate(calls, math.prod(scratch.shape) * scratch.dtype.itemsize)
+def _through(scratch: Operand, *calls: Call, **traits: Any) -> Candidate:
+    return Candidate(calls, math.prod(scratch.shape) * scratch.dtype.itemsize, **traits)
 
 
 def one_kernel(write: Writer) -> Proposer:
@@ -133,10 +145,10 @@ def _tilings(work: Work, write: Writer, x: Operand, w: Operand, depth: Size, **g
     for tier in range(products.TIERS):
         call = work.call(write, out, x, w, *others, tier=tier, epilogue=epilogue, **geometry)
         yield Candidate((call,), fill=(0.25 * (tier < products.TIERS - 1), math.inf))
-    for splits in (each for each in _SPLITS if typical(depth) >= each * _SHALLOWEST_PART):
+    for splits in (each for each in _SPLITS if typical(depth) >= max(each * _SHALLOWEST_PART, _SHALLOWEST_SPLIT)):
         parts = _scratch((splits, *out.shape))
         first = work.call(write, parts, x, w, tier=_SPLIT_TIER, splits=splits, **geometry)
-        yield _through(parts, first, _finishing(work, parts))._replace(fill=(0, 3))
+        yield _through(parts, first, _finishing(work, parts), fill=(0, 3))
 
 
 def _by_cublas(work: Work, x: Operand, w: Operand) -> Iterator[Candidate]:
@@ -145,4 +157,4 @@ def _by_cublas(work: Work, x: Operand, w: Operand) -> Iterator[Candidate]:
         count, sums = math.prod(x.shape[:-1]), _scratch((1, *work.outs[0].shape))
         tiles = ceil_divide(count, _CUBLAS_TILE) * ceil_divide(w.shape[1], _CUBLAS_TILE)
         product = Call(Gemm(work.precision, w), tiles, [(sums, "*"), (x, "*"), (count, "i32"), (pitch, "i32")])
-        yield _through(sums, product, _finishing(work, sums))._replace(fill=(0.25, math.inf))
+        yield _through(sums, product, _finishing(work, sums), fill=(0.25, math.inf))

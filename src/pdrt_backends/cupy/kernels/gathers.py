@@ -8,15 +8,16 @@ import numpy as np
 
 from pdrt.compiler.buffers import Buffer
 from pdrt.compiler.operands import Operand
-from pdrt.graph.dims import Shape, Size
+from pdrt.graph.dims import Shape, Size, ceil_divide
 from pdrt.ops.layout import Pads
-from pdrt_backends.cupy.kernels.code import Code, Span, all_of
+from pdrt.ops.sampling import MAX_SAMPLES_PER_BIN_SIDE
+from pdrt_backends.cupy.kernels.code import Code, Span, all_of, tile_for
 from pdrt_backends.cupy.kernels.maps import elements
 from pdrt_backends.cupy.kernels.windows import weighted
 
 BAD_INDEX = Operand(Buffer(4), np.dtype(np.int32), 0, (), ())
-"""A flag at the start of the arena, set by a kernel that meets an index out of range."""
-INDEXING_OPS = ("take", "take_nd")
+"""A flag at the start of the arena, set by a kernel that meets an index out of range, or a box that is too large."""
+FLAGGING_OPS = ("take", "take_nd", "roi_align")
 
 _Samples = list[tuple[str, str]]
 """The source indices on one axis, with their weights."""
@@ -132,3 +133,46 @@ def grid_sample(
         unit = code.load(grid, *point, Span(str(len(sizes) - 1 - axis), None, (len(sizes),)))
         axes.append(_neighbours(code, _grid_position(code, unit, size, padding, align_corners), size, kind))
     code.store(out, _interpolated(code, x, span, image, axes, channel), span)
+
+
+def _bin_samples(code: Code, position: str, size: Size) -> _Samples:
+    """A sample over a pixel outside the image weighs nothing, and a nearer one moves onto it."""
+    extent = code.parameter(size, "fp32")
+    counts = code.let(f"(({position} >= -1.0) & ({position} <= {extent})).to(tl.float32)")
+    clamped = code.let(f"tl.minimum(tl.maximum({position}, 0.0), {extent} - 1.0)")
+    return [(at, f"{weight} * {counts}") for at, weight in _neighbours(code, clamped, size, "linear")]
+
+
+def roi_align(
+    code: Code,
+    out: Operand,
+    x: Operand,
+    boxes: Operand,
+    images: Operand,
+    *,
+    sizes: Shape,
+    scale: float,
+    samples: int,
+    aligned: bool,
+) -> None:
+    """A program takes one bin, since the number of samples differs from box to box."""
+    block = tile_for(x.shape[-1], 256)
+    *position, part = code.grid(*out.shape[:-1], ceil_divide(x.shape[-1], block))
+    box, *bins = (Span(at, None, (size,)) for at, size in zip(position, out.shape))
+    channels, image = code.span(f"{part} * {block}", block, x.shape[-1:]), code.load(images, box)
+    corners = [code.load(boxes, box, Span(str(at), None, (4,))) for at in range(4)]
+    x1, y1, x2, y2 = (code.let(f"{each} * {code.parameter(scale, 'fp32')} - {0.5 * aligned}") for each in corners)
+    sides = [f"{end} - {start}" if aligned else f"maximum({end} - {start}, 1.0)" for start, end in ((y1, y2), (x1, x2))]
+    steps = [code.let(f"tl.div_rn({side}, {code.parameter(size, 'fp32')})") for side, size in zip(sides, sizes)]
+    counts = [code.parameter(samples, "fp32") if samples > 0 else code.let(f"tl.ceil({step})") for step in steps]
+    fits = code.let(all_of(*(f"{each} <= {MAX_SAMPLES_PER_BIN_SIDE}" for each in counts)))
+    code.line(f"tl.store({code.pointer(BAD_INDEX)}, 1, ~{fits})")
+    total = code.let(f"tl.zeros(({block},), tl.float32)")
+    trips = [f"tl.where({fits}, tl.maximum({each}, 0.0), 0.0).to(tl.int32)" for each in counts]
+    with code.loop(trips[0]) as down, code.loop(trips[1]) as across:
+        axes = [
+            _bin_samples(code, code.let(f"{start} + {at.at} * {step} + ({sample} + 0.5) * {step} / {count}"), size)
+            for start, at, step, sample, count, size in zip((y1, x1), bins, steps, (down, across), counts, x.shape[1:])
+        ]
+        code.line(f"{total} += {_interpolated(code, x, channels, image, axes, channels.at)}")
+    code.store(out, f"{total} / ({counts[0]} * {counts[1]})", box, *bins, channels)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from pdrt.compiler.operands import Operand
-from pdrt.graph.dims import Shape, Size, is_static, known
+from pdrt.graph.dims import Shape, Size, ceil_divide, is_static, known
 from pdrt.ops.fused import Expression
 from pdrt.ops.layout import Pads
 from pdrt_backends.cupy.kernels.code import Code, Span, all_of
 from pdrt_backends.cupy.kernels.expressions import evaluate, finish
-from pdrt_backends.cupy.kernels.windows import Window
+from pdrt_backends.cupy.kernels.windows import Window, weighted
 
 LOWEST = repr(float(np.finfo(np.float32).min))
 
@@ -75,6 +75,25 @@ def depthwise(
         weight = code.load(w, Span(tap, None, w.shape[:-1]), Span(channel, None, w.shape[-1:]))
         code.line(f"{total} = tl.fma({value}, {weight}, {total})")
     code.store(out, finish(code, total, bias, extras, epilogue, span), span)
+
+
+def adaptive_pool(code: Code, out: Operand, x: Operand, *, kind: str, sizes: Shape) -> None:
+    """Every element walks a window as large as the largest bin, and skips what lies outside its own."""
+    span, extents = elements(code, out), x.shape[1:-1]
+    image, *position, channel = code.coordinates(span.at, out.shape)
+    axes = [(at, code.size(extent), code.size(bins)) for at, extent, bins in zip(position, extents, sizes)]
+    firsts = [code.let(f"{at} * {extent} // {bins}") for at, extent, bins in axes]
+    ends = [code.let(f"(({at} + 1) * {extent} + {bins} - 1) // {bins}") for at, extent, bins in axes]
+    window = tuple(ceil_divide(extent, bins) + 1 for extent, bins in zip(extents, sizes))
+    neutral, combine = ('float("-inf")', "maximum({}, {})") if kind == "max" else ("0.0", "{} + {}")
+    total = code.let(f"tl.full({span.at}.shape, {neutral}, tl.float32)")
+    with code.loop(math.prod(window)) as tap:
+        source = [code.let(f"{first} + {step}") for first, step in zip(firsts, code.coordinates(tap, window))]
+        inside = all_of(span.mask, *(f"{at} < {end}" for at, end in zip(source, ends)))
+        pointers = f"{code.pointer(x)} + ({weighted(code, [image, *source, channel], x.strides)})"
+        code.line(f"{total} = {combine.format(total, code.read(x, pointers, inside, neutral))}")
+    count = " * ".join(f"({end} - {first})" for first, end in zip(firsts, ends))
+    code.store(out, total if kind == "max" else f"{total} / ({count}).to(tl.float32)", span)
 
 
 def pool(
