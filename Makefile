@@ -19,7 +19,7 @@ test-torch:
 	$(PYTHON) -m venv .venv-torch
 	.venv-torch/bin/pip install --quiet torch==2.13.0 pytest . ./examples/pdrt-torch
 	.venv-torch/bin/pdrt run examples/digits examples/digits/seven.png --backend torch
-	.venv-torch/bin/pytest -q examples/pdrt-torch tests/production/test_neighbours.py
+	.venv-torch/bin/pytest -q examples/pdrt-torch tests/production/test_neighbours.py tests/gpu/test_check.py
 
 # Runs a model and the kernel tests under QEMU: on ARM, and on x86-64 without AVX.
 test-emulated: .venv/installed-test

@@ -106,6 +106,15 @@ def test_the_depth_is_split_only_where_the_card_is_not_full(interpreter, monkeyp
         assert len(timed) == count
 
 
+def test_a_choice_for_few_columns_does_not_serve_many(interpreter, monkeypatch):
+    case, timed = Case(lambda b, x, y: b.matmul(x, y), ((8, 512), (512, "4"))), timed_as(monkeypatch, [1])
+    runner = Runner(case)
+    assert_right(runner, case)
+    timed.clear()
+    assert_right(runner, case, 900)
+    assert len(timed) == 3
+
+
 def test_a_short_kernel_is_timed_in_a_graph(interpreter):
     with Runner(LAYERS).session as session:
         runs = []

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pdrt.compiler.buffers import Buffer, pack
 from pdrt.compiler.operands import Operand
-from pdrt.graph.dims import Dim, Size, symbols_in
+from pdrt.graph.dims import Dim, Size, is_static, symbols_in
 from pdrt.graph.size_program import size_program
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.candidates import SCRATCH
@@ -19,7 +19,7 @@ from pdrt_backends.cupy.kernels.weights import Weights
 from pdrt_backends.cupy.launches import Arguments, LaunchList
 from pdrt_backends.cupy.session import GpuSession
 from pdrt_backends.cupy.steps import Place, Step, Twin, array_at
-from pdrt_backends.cupy.tuning import Tuner, rows_of
+from pdrt_backends.cupy.tuning import Tuner
 
 _SLOT_ALIGNMENT = 256
 MOST_ELEMENTS = 2**31 - 2**20
@@ -47,6 +47,12 @@ def _offset(offsets: dict[Buffer, Size], operand: Operand) -> Size:
     return offsets.get(operand.buffer, 0) + operand.offset * operand.dtype.itemsize
 
 
+def _extent(step: Step) -> Size:
+    """A choice is made anew when this doubles. It omits a constant width, so the layers on one map double together."""
+    shape = step.outs[0].shape
+    return math.prod(shape[:-1] if is_static(shape[-1:]) else shape) if len(step.candidates) > 1 else 0
+
+
 def _counts(step: Step) -> Iterator[Size]:
     for each in step.operands:
         yield from (math.prod(each.shape), each.buffer.bytes // each.dtype.itemsize)
@@ -67,8 +73,8 @@ class GpuSegment:
         self._arguments = Arguments((each for step in steps for each in step.candidates), self._offset)
         self._twin_sizes = [(self._places(step.operands), tuple(step.attrs.values())) for step in steps]
         self._counts = tuple(dict.fromkeys(count for step in steps for count in _counts(step)))
-        rows = tuple(dict.fromkeys(rows_of(step.outs[0].shape) for step in steps if len(step.candidates) > 1))
-        sizes = end, self._places(inputs), self._places(outputs), self._arguments.sizes, rows, self._counts
+        self._extents = tuple(dict.fromkeys(map(_extent, steps)))
+        sizes = end, self._places(inputs), self._places(outputs), self._arguments.sizes, self._extents, self._counts
         self._symbols = list(symbols_in([sizes, self._twin_sizes]))
         self.sizes = tuple(Dim({(each,): 1}) for each in self._symbols), *sizes
         self._choices: dict[Hashable, _Choice] = {}
@@ -89,11 +95,11 @@ class GpuSegment:
         return [Twin(step, *sizes) for step, sizes in zip(self._steps, self._evaluate_twins(*plan.symbols))]
 
     def plan(self, sizes: Any) -> Plan:
-        *fields, rows, counts = sizes
+        *fields, extents, counts = sizes
         misfits: frozenset[Size] = frozenset()
         if counts and not 0 < min(counts) <= max(counts) <= MOST_ELEMENTS:
             misfits = frozenset(each for each, count in zip(self._counts, counts) if not 0 < count <= MOST_ELEMENTS)
-        return Plan._make([*fields, (tuple(map(int.bit_length, rows)), misfits)])
+        return Plan._make([*fields, (tuple(map(int.bit_length, extents)), misfits)])
 
     def run(self, session: GpuSession, plan: Plan, inputs: Sequence[Array]) -> list[Array]:
         launches, scratch_slots = self._choices.get(plan.kind) or self._choose(session, plan)
@@ -114,12 +120,14 @@ class GpuSegment:
         return [session.result(array_at(cupy, arena, *each)) for each in zip(self._outputs, plan.outputs)]
 
     def _choose(self, session: GpuSession, plan: Plan) -> _Choice:
-        tuner, arguments, (_, misfits) = self._tuner, self._arguments, plan.kind
+        tuner, arguments, (classes, misfits) = self._tuner, self._arguments, plan.kind
         launches, scratch_slots = LaunchList(self._cupy, arguments), {arguments.slot_of(0)}
         with tuner.lock:
             for index, twin in enumerate(self._twins(plan)):
-                fits = misfits.isdisjoint(_counts(twin.step))
-                if fits and (chosen := tuner.choose(session, twin, arguments, plan.arguments, plan.arena_bytes)):
+                size_class, chosen = classes[self._extents.index(_extent(twin.step))], None
+                if misfits.isdisjoint(_counts(twin.step)):
+                    chosen = tuner.choose(session, twin, size_class, arguments, plan.arguments, plan.arena_bytes)
+                if chosen:
                     tuner.add(launches, chosen)
                     scratch_slots.add(arguments.slot_of(chosen.scratch_bytes))
                 else:

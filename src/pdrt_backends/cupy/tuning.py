@@ -1,6 +1,5 @@
 """Chooses among a step's candidates by timing them on the card, once for each doubling of its size."""
 
-import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pdrt.graph.dims import Shape, Size, known
 from pdrt.ops.registry import Array
 from pdrt_backends.cupy.kernels.candidates import Candidate, Gemm
 from pdrt_backends.cupy.kernels.weights import Weights
@@ -65,12 +63,18 @@ class Tuner:
         return self._whole_weights[weights]
 
     def choose(
-        self, session: GpuSession, twin: Twin, arguments: Arguments, values: Sequence[Any], arena_bytes: int
+        self,
+        session: GpuSession,
+        twin: Twin,
+        size_class: int,
+        arguments: Arguments,
+        values: Sequence[Any],
+        arena_bytes: int,
     ) -> Candidate | None:
         """The fastest that is right, for the shape that gave `values`. The arena's contents are lost."""
         candidates, library = twin.step.candidates, self.library
         programs = [values[arguments.slot_of(each.calls[0].programs)] for each in candidates]
-        subject = f"{[each.identity for each in candidates]} {size_class(twin.places[0][1])}"
+        subject = f"{[each.identity for each in candidates]} {size_class}"
 
         def arena_for(candidate: Candidate) -> Array:
             return session.arena(arena_bytes + values[arguments.slot_of(candidate.scratch_bytes)])
@@ -95,11 +99,3 @@ class Tuner:
         fastest = min(admitted, key=lambda each: seconds_of(session, launcher(each)))
         library.remember(subject, bytes([candidates.index(fastest)]))
         return fastest
-
-
-def size_class(shape: Shape) -> int:
-    return known(rows_of(shape)).bit_length()
-
-
-def rows_of(shape: Shape) -> Size:
-    return math.prod(shape[:-1])
