@@ -109,6 +109,20 @@ def test_a_gpu_reads_equal_lines_in_one_run_and_sends_back_only_their_best_class
     assert [sent for _, *sent in runs] == [[[2, 2], 2]] * len(runs)
 
 
+def test_lines_that_are_mostly_guesses_are_left_out(reader):
+    specks = page(LINES).transpose(Image.Transpose.FLIP_TOP_BOTTOM).resize((300, 150))
+    every = read(Reader(models()["det"], models()["rec"], min_score=0), specks)
+    assert read(reader, specks) == [line for line in every if line.score >= 0.5]
+    middle = sorted(line.score for line in every)[len(every) // 2]
+    assert 0 < len(read(Reader(models()["det"], models()["rec"], min_score=middle), specks)) < len(every)
+
+
+@pytest.mark.parametrize("score", [50, -1, "0.5", float("nan")])
+def test_an_impossible_least_score_is_refused(score):
+    with pytest.raises(ConfigError, match="min_score"):
+        Reader(models()["det"], models()["rec"], min_score=score)
+
+
 def test_a_line_model_turns_lines_that_are_upside_down():
     reader = Reader(models()["det"], models()["rec"], line_orientation=models()["cls"])
     lines = read(reader, page(LINES).transpose(Image.Transpose.ROTATE_180))

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pdrt.ocr import Page
 
 _SECONDS_BEFORE_PROGRESS = 1
-_MODEL_OPTIONS = "detector", "recognizer", "size", "keys", "line_orientation", "page_orientation"
+_READER_OPTIONS = "detector", "recognizer", "size", "keys", "line_orientation", "page_orientation", "min_score"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keys", metavar="FILE", help="the recogniser's dictionary, if it has none beside it")
     add("--line-orientation", metavar="MODEL", help="turns lines that are upside down")
     add("--page-orientation", metavar="MODEL", help="turns pages that lie on their sides or heads")
+    add("--min-score", type=float, default=0.5, metavar="S", help="leave out less certain lines (default: 0.5)")
     add_device_arguments(parser, precision="int16")
 
 
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     _refuse_overwriting(args.output, inputs)
     save_drawing = args.draw and _drawer(args.draw, args.font, inputs)
     _announce_downloads()
-    reader = Reader(**{name: getattr(args, name) for name in _MODEL_OPTIONS}, **device_options(args))
+    reader = Reader(**{name: getattr(args, name) for name in _READER_OPTIONS}, **device_options(args))
     as_json = args.format == "jsonl" or (not args.format and args.output and args.output.suffix in (".json", ".jsonl"))
     failures = []
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import numbers
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,6 +55,7 @@ class Reader:
         keys: StrPath | None = None,
         line_orientation: StrPath | None = None,
         page_orientation: StrPath | None = None,
+        min_score: float = 0.5,
         precision: str | None = None,
         threads: int | None = None,
         **options: Any,
@@ -62,12 +64,16 @@ class Reader:
 
         :param size: Of the official PP-OCRv6 model that is fetched for one that is not named.
         :param keys: The recogniser's dictionary, if it has none beside it.
+        :param min_score: A line with a lower score is left out. Those are mostly specks, or text that is upside down.
         :param precision: By default PDRT_PRECISION, or int16 where the device has it.
         """
         if size not in SIZES:
             raise ConfigError(f"The size {size!r} is not one of {', '.join(SIZES)}.")
         if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
             raise ConfigError(f"threads must be a positive integer or None, not {threads!r}.")
+        if not isinstance(min_score, numbers.Real) or not 0 <= float(min_score) <= 1:
+            raise ConfigError(f"min_score must be a number from 0 to 1, not {min_score!r}.")
+        self._min_score = min_score
         self.threads = min(threads or default_threads() or usable_cores(), usable_cores())
         options["precision"] = precision or default_precision("int16")
         official = f"hf://PaddlePaddle/PP-OCRv6_{size}"
@@ -152,14 +158,15 @@ class Reader:
         def finished() -> Iterator[Page | InputError]:
             readings = {at: reading for batch, job in jobs for at, reading in zip(batch, job.result())}
             in_order = map(readings.__getitem__, range(len(readings)))
-            yield from (_assembled(each, in_order) if isinstance(each, _Found) else each for each in group)
+            for each in group:
+                yield _assembled(each, in_order, self._min_score) if isinstance(each, _Found) else each
 
         return finished()
 
 
-def _assembled(found: _Found, readings: Iterator[tuple[str, float]]) -> Page:
+def _assembled(found: _Found, readings: Iterator[tuple[str, float]], min_score: float) -> Page:
     page = found.page
-    read = [(box, text, score) for box, (text, score) in zip(found.boxes, readings) if text]
+    read = [(box, text, score) for box, (text, score) in zip(found.boxes, readings) if text and score >= min_score]
     boxes = np.reshape([box for box, _, _ in read], (-1, 4, 2))
     corners = np.clip(np.rint(boxes), 0, (page.width, page.height)).astype(int).tolist()
     page.lines.extend(Line(*read[at][1:], tuple(map(tuple, corners[at]))) for at in reading_order(boxes))
