@@ -11,6 +11,7 @@ from pdrt.formats import to_program_desc
 from pdrt.graph import Graph, Node
 from pdrt.passes.core import OPTIMISATIONS
 from pdrt.passes.core.attention import fuse_attention
+from pdrt.passes.core.fast_sums import allow_fast_sums
 from pdrt.passes.core.finite import assume_finite_inputs
 from pdrt.passes.core.placement import place
 from pdrt.passes.core.precision import LowPrecision, exact_in_int8
@@ -76,6 +77,10 @@ def _lower_precision(argument: Argument) -> bool:
     return changed
 
 
+def _allow_fast_sums(argument: Argument) -> bool:
+    return allow_fast_sums(argument.graph, in_int8=argument.options.precision == "int8")
+
+
 def _for_compiler(rewrite: Callable[[Graph, Callable[[Node], bool]], bool]) -> PassFunction:
     def apply(argument: Argument) -> bool:
         compiler = _backend(argument).compiler
@@ -110,7 +115,7 @@ PASSES.register(VIZ_PASS, _draw, "any")
 PASSES.register(TO_PROGRAM_PASS, _to_program)
 PASSES.register(LOWER_PASS, _lower)
 for _name, _rewrite in OPTIMISATIONS.items():
-    PASSES.register(_name, _on_graph(_rewrite), "core")
+    PASSES.register(_name, _allow_fast_sums if _rewrite is allow_fast_sums else _on_graph(_rewrite), "core")
 PASSES.register(LOW_PRECISION_PASS, _lower_precision, "core")
 PASSES.register(ATTENTION_PASS, _for_compiler(fuse_attention), "core")
 PASSES.register(PROJECTIONS_PASS, _on_graph(merge_projections), "core")

@@ -43,10 +43,14 @@ _PASS_ERRORS_ON = frozenset(
 """Ops after which a result that should be zero, or whole, still should be."""
 
 
-def allow_fast_sums(graph: Graph) -> bool:
-    """Mark the layers that meet the first two conditions. Their weights are examined only where that would pay."""
+def allow_fast_sums(graph: Graph, in_int8: bool = False) -> bool:
+    """Mark the layers that meet the first two conditions. Their weights are examined only where that would pay.
+
+    `in_int8`, the user has accepted the noise of rounding to 8 bits, so a level that flips does not count.
+    """
     nodes = list(graph.walk())
-    hidden, sensitive = _hidden_activations(nodes), _sensitive_values(nodes)
+    counted = [node for node in nodes if not (in_int8 and node.op == "quantize")]
+    hidden, sensitive = _hidden_activations(nodes), _sensitive_values(counted)
     for node in nodes:
         if node.op in FLOAT_LAYERS:
             node.tolerates_fast_sums = node.operands[0] in hidden and node.outputs[0] not in sensitive

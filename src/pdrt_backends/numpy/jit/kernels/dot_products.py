@@ -15,17 +15,17 @@ from pdrt_backends.numpy.native.target import Target
 _PAIR_SUMS = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 
 
-def _has_byte_dot(target: Target) -> bool:
+def has_byte_dot(target: Target) -> bool:
     return not target.features.isdisjoint({"avx512vnni" if target.lanes == 16 else "avxvnni", "dotprod"})
 
 
 def has_word_dot(target: Target) -> bool:
-    return target.is_x86 and _has_byte_dot(target)
+    return target.is_x86 and has_byte_dot(target)
 
 
 def spare_registers(target: Target, dtype: Any) -> int:
     """Vector registers that a step needs besides the sums and the weights."""
-    if dtype == np.int8 and not _has_byte_dot(target):
+    if dtype == np.int8 and not has_byte_dot(target):
         return 6
     is_fused = has_word_dot(target) if dtype == np.int16 else target.has_fma
     return 1 if is_fused else 2
@@ -68,11 +68,11 @@ def _bytes(sums: Reg, left: Reg, right: Reg) -> Reg:
     k, lanes = sums.k, sums.lanes
     a, b = (each.reinterpret(f"<{4 * lanes} x i8>") for each in (left, right))
     if not k.target.is_x86:
-        if _has_byte_dot(k.target):
+        if has_byte_dot(k.target):
             return k.call(sums.type, "llvm.aarch64.neon.sdot", sums, a ^ -ZERO_POINT, b, overload=".v16i8")
         products = ((a ^ -ZERO_POINT).convert("sext", "i16") * b.convert("sext", "i16")).convert("sext", "i32")
         return sum((k.shuffle(products, products, range(at, 4 * lanes, 4)) for at in range(4)), sums)
-    if _has_byte_dot(k.target):
+    if has_byte_dot(k.target):
         return k.call(sums.type, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", sums, left, right, overload=None)
     a, b = (each.reinterpret(f"<{2 * lanes} x i16>") for each in (left, right))
     for halves in (a & 0xFF, (b << 8) >> 8), ((a >> 8) & 0xFF, b >> 8):
