@@ -98,6 +98,18 @@ def counting(random):
     return build, [("n", 3, "m")]
 
 
+def running_totals(random):
+    attrs = {"kind": pick(random, ["sum", "prod"]), "axis": int(random.integers(3))}
+    attrs |= {name: bool(random.integers(2)) for name in ("exclusive", "reverse")}
+    dtype = np.dtype(pick(random, ["float32", "int32", "int64"]))
+
+    def build(b, x):
+        positions = b.reshape(b.iota(count=x.shape[2], dtype=dtype), shape=(1, 1, x.shape[2]))
+        return b.add(b.accumulate(b.cast(b.add(b.mul(x, 0.3), 1.2), dtype=dtype), **attrs), positions)
+
+    return build, [("n", 3, "m")]
+
+
 def pointwise_conv(random):
     return convolution(random, window=(1, 1), strides=(1, 1), pads=((0, 0), (0, 0)), depth=pick(random, [3, 50, 300]))
 
@@ -270,6 +282,7 @@ FAMILIES = {
             computed_filter,
             gathering,
             counting,
+            running_totals,
             pointwise_conv,
             fully_connected,
             batched_product,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import numbers
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -71,7 +70,7 @@ class Reader:
             raise ConfigError(f"The size {size!r} is not one of {', '.join(SIZES)}.")
         if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
             raise ConfigError(f"threads must be a positive integer or None, not {threads!r}.")
-        if not isinstance(min_score, numbers.Real) or not 0 <= float(min_score) <= 1:
+        if not isinstance(min_score, int | float | np.floating) or not 0 <= min_score <= 1:
             raise ConfigError(f"min_score must be a number from 0 to 1, not {min_score!r}.")
         self._min_score = min_score
         self.threads = min(threads or default_threads() or usable_cores(), usable_cores())

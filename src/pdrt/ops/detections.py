@@ -17,7 +17,7 @@ from pdrt.ops.operands import FLOAT, INDEX
 from pdrt.ops.registry import Array, Namespace, Type, equal, op, require
 from pdrt.ops.sampling import require_boxes
 from pdrt.ops.sequences import accumulated
-from pdrt.ops.suppression import Boxes, Polygons, best_first, decay, ranks_in_groups, suppress
+from pdrt.ops.suppression import Boxes, Polygons, Selection, best_first, decay, ranks_in_groups, suppress
 
 _MAX_POOLED_RESULTS = 1024
 """Up to this many results, all classes are searched at once from the top. Beyond it, one class at a time is quicker."""
@@ -42,16 +42,6 @@ def box_images(xp: Namespace, counts: Array, *, rows: int) -> Array:
 def box_offsets(xp: Namespace, counts: Array) -> Array:
     """`counts` as offsets: 0, then their running sum."""
     return accumulated(counts)
-
-
-class _Selection(NamedTuple):
-    """The attributes that `multiclass_nms` and `matrix_nms` share."""
-
-    score_threshold: float
-    background: int
-    per_class: int | None
-    limit: int | None
-    extra: int
 
 
 class _Found(NamedTuple):
@@ -84,7 +74,7 @@ def _bar(scores: np.ndarray, threshold: float, background: int, count: int) -> f
     return max(threshold, float(np.nextafter(np.partition(sample, -rank)[-rank], scores.dtype.type(-np.inf))))
 
 
-def _search(boxes: np.ndarray, scores: np.ndarray, judge: _Judge, pooled: bool, selection: _Selection) -> _Found:
+def _search(boxes: np.ndarray, scores: np.ndarray, judge: _Judge, pooled: bool, selection: Selection) -> _Found:
     """The best results of one image, best first. `boxes` is (classes, boxes, 4), and `scores` (classes, boxes).
 
     A box's fate depends only on better ones, and `judge` never raises a score. So the best candidates of all classes
@@ -115,6 +105,10 @@ def _search(boxes: np.ndarray, scores: np.ndarray, judge: _Judge, pooled: bool, 
     classes = [flat[start + best_first(passed[start:stop], per_class)] for start, stop in itertools.pairwise(bounds)]
     found = _Found(*map(np.concatenate, zip(*map(judged, classes or [flat]))))
     return found.at(best_first(found.scores, limit))
+
+
+def _decline(*given: Any) -> None:
+    return None
 
 
 def _growing(count: int, last: int) -> Iterator[int]:
@@ -172,6 +166,7 @@ def multiclass_nms(
     eta: float,
     marks_empty: bool,
     suppress: Callable[..., np.ndarray] = suppress,
+    shortcut: Callable[..., np.ndarray | None] = _decline,
     score_threshold: float,
     background: int,
     per_class: int | None,
@@ -190,15 +185,21 @@ def multiclass_nms(
 
     Rows are by image, label, then score, or with `counts` by image, label, then box. With `marks_empty`, finding
     nothing gives the rows [[-1]] and the offsets [0, 1].
+
+    A backend may give `shortcut(boxes, scores, threshold, selection)` for one image whose classes share their boxes. It
+    gives the results' flat positions in `scores`, best first, or None to decline.
     """
+    selection = Selection(score_threshold, background, per_class, limit, extra)
 
     def judge(candidates: Boxes, found: _Found) -> _Found:
         return found.at(suppress(candidates, threshold, limit, eta))
 
     def search(boxes: np.ndarray, scores: np.ndarray) -> _Found:
-        found = _search(
-            boxes, scores, judge, eta >= 1, _Selection(score_threshold, background, per_class, limit, extra)
-        )
+        may_cut_short = counts is None and eta >= 1 and len(boxes)
+        if may_cut_short and (flat := shortcut(boxes[0], scores, threshold, selection)) is not None:
+            found = _Found(*np.divmod(flat, scores.shape[1]), scores.take(flat))
+        else:
+            found = _search(boxes, scores, judge, eta >= 1, selection)
         return found.at(np.lexsort((found.labels,) if counts is None else (found.indices, found.labels)))
 
     results = _detect(boxes, scores, counts, search)
@@ -233,7 +234,7 @@ def matrix_nms(
         lowered = (found.scores * decay(candidates, sigma)).astype(scores.dtype)
         return found._replace(scores=lowered).at(lowered > floor)
 
-    selection = _Selection(score_threshold, background, per_class, limit, extra)
+    selection = Selection(score_threshold, background, per_class, limit, extra)
     return _detect(boxes, scores, counts, functools.partial(_search, judge=judge, pooled=True, selection=selection))
 
 

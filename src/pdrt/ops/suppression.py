@@ -4,11 +4,22 @@
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 _BLOCK = 192
 """Boxes compared at once: enough to spread NumPy's cost per call, few enough that stopping early saves work."""
+
+
+class Selection(NamedTuple):
+    """The attributes that `multiclass_nms` and `matrix_nms` share."""
+
+    score_threshold: float
+    background: int
+    per_class: int | None
+    limit: int | None
+    extra: int
 
 
 def areas(corners: np.ndarray, extra: int) -> np.ndarray:

@@ -94,9 +94,11 @@ class NumpyBackend(Backend):
     def default_kernel(self, op: str) -> Callable[..., Any]:
         kernel = super().default_kernel(op)
         if self.target and op in _SUPPRESSING_OPS:
-            from pdrt_backends.numpy.native.suppression import compiled_suppress
+            from pdrt_backends.numpy.native.suppression import compiled_search, compiled_suppress
 
-            return functools.partial(kernel, suppress=compiled_suppress(self.target))
+            kernel = functools.partial(kernel, suppress=compiled_suppress(self.target))
+            if op == "multiclass_nms":
+                kernel = functools.partial(kernel, shortcut=compiled_search(self.target))
         return kernel
 
     def empty_on_host(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:

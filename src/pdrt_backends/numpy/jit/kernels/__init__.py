@@ -2,6 +2,7 @@
 
 from pdrt_backends.numpy.jit.kernels import (
     copying,
+    counting,
     dense,
     depthwise,
     gather,
@@ -15,6 +16,7 @@ from pdrt_backends.numpy.jit.kernels import (
 
 __all__ = [
     "copying",
+    "counting",
     "dense",
     "depthwise",
     "gather",
