@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import shutil
 import sys
 from pathlib import Path
 
@@ -40,10 +41,10 @@ def rendered(renderer, line_count, page_count, line_width=None):
     return {"rec": lines, "det": [tensor(renderer.page(PAGE_SIDE)) for _ in range(page_count)]}
 
 
-def from_pictures(folder, detector):
+def from_pictures(files, detector):
     """The pictures as pages, and the lines that `detector` finds on them in float32."""
     model, inputs = pdrt.load(detector), {"rec": [], "det": []}
-    for path in sorted(path for path in folder.iterdir() if path.suffix in Image.registered_extensions()):
+    for path in files:
         picture = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
         shrunk = np.array(picture.size) * min(1, LARGEST_SIDE / max(picture.size))
         size = np.maximum(np.rint(shrunk / 32), 1).astype(int) * 32
@@ -99,9 +100,15 @@ def answers(path, precision, inputs, decode):
 
 
 def quantized(name, samples, args):
-    """Writes the samples where race.py --samples looks for them, and the int8 model beside them."""
+    """Writes samples of one size where race.py --samples looks for them, and the int8 model beside them."""
     data, folder = args.output / f"{name}.npz", args.output / name
-    np.savez(data, x=np.stack(samples))
+    if args.pictures:
+        shutil.rmtree(data := args.output / f"{name}-samples", ignore_errors=True)
+        data.mkdir()
+        for number, sample in enumerate(samples[:: -(-len(samples) // CALIBRATION_LINES)]):
+            np.save(data / f"{number}.npy", sample[None])
+    else:
+        np.savez(data, x=np.stack(samples))
     budget = ["--budget", args.budget] if args.budget else []
     if cli.main(["quantize", str(args.models / name), "--data", str(data), "--output", str(folder), *budget]):
         sys.exit(1)
@@ -113,7 +120,7 @@ def parse_arguments():
     parser.add_argument("--models", type=Path, metavar="DIR", required=True, help="holds FAMILY_det and FAMILY_rec")
     parser.add_argument("--families", nargs="+", default=FAMILIES)
     parser.add_argument("--precisions", nargs="+", choices=TARGETS["rec"], default=list(TARGETS["rec"]))
-    parser.add_argument("--pictures", type=Path, metavar="DIR", help="to judge on, in place of rendered text")
+    parser.add_argument("--pictures", type=Path, metavar="DIR", help="in place of rendered text")
     parser.add_argument("--budget", help="for `pdrt quantize`")
     parser.add_argument("--lines", type=int, default=500)
     parser.add_argument("--pages", type=int, default=30)
@@ -123,23 +130,31 @@ def parse_arguments():
     return parser.parse_args()
 
 
+def inputs_of(family, args):
+    """Those to calibrate on, and for each precision those to judge on. int8 gets every other picture for each."""
+    if not args.pictures:
+        calibration = rendered(Renderer(args.fonts, [0]), CALIBRATION_LINES, CALIBRATION_PAGES, line_width=320)
+        unseen = rendered(Renderer(args.fonts, [1, args.seed]), args.lines, args.pages)
+        return calibration, dict.fromkeys(args.precisions, unseen)
+    files = sorted(path for path in args.pictures.iterdir() if path.suffix in Image.registered_extensions())
+    seen, unseen = (from_pictures(files[first::2], args.models / f"{family}_det") for first in (0, 1))
+    both = {part: seen[part] + unseen[part] for part in seen}
+    return seen, {precision: unseen if precision == "int8" else both for precision in args.precisions}
+
+
 def main():
     args = parse_arguments()
     args.output.mkdir(parents=True, exist_ok=True)
-    calibration = rendered(Renderer(args.fonts, [0]), CALIBRATION_LINES, CALIBRATION_PAGES, line_width=320)
     rows, goals = [], []
     for family in args.families:
-        if args.pictures:
-            unseen = from_pictures(args.pictures, args.models / f"{family}_det")
-        else:
-            unseen = rendered(Renderer(args.fonts, [1, args.seed]), args.lines, args.pages)
+        calibration, judged = inputs_of(family, args)
         for part, (title, decode, compare) in MEASURES.items():
             name = f"{family}_{part}"
-            wanted = answers(args.models / name, "float32", unseen[part], decode)
             rows.append([name, title])
-            for precision in args.precisions:
+            for precision, inputs in judged.items():
                 path = quantized(name, calibration[part], args) if precision == "int8" else args.models / name
-                kept, count = np.sum(list(map(compare, answers(path, precision, unseen[part], decode), wanted)), axis=0)
+                wanted = answers(args.models / name, "float32", inputs[part], decode)
+                kept, count = np.sum(list(map(compare, answers(path, precision, inputs[part], decode), wanted)), axis=0)
                 rows[-1].append(f"{kept / count:.2%} ({kept} of {count})")
                 goals.append((f"{name} in {precision}", 100 * kept / count, TARGETS[part][precision]))
     print(f"\n{report.processor()}; against float32.\n")

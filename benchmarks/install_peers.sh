@@ -21,7 +21,7 @@ for peer; do
         paddle2) packages=(paddlepaddle==2.6.2 paddle2onnx==1.3.1 "numpy<2" setuptools) ;;
         paddle3) packages=(paddlepaddle==3.3.1) ;;
         engines) packages=("${engines[@]}") ;;
-        ocr) packages=("${engines[@]}" rapidocr==3.10.0 faster-paddle==1.0.4) ;;
+        ocr) packages=("${engines[@]}" rapidocr==3.10.1 faster-paddle==1.0.4) ;;
         quantizers) packages=("${engines[@]}" nncf onnx sympy) ;;
         *)
             echo "No peer is called $peer; see the top of $0." >&2

@@ -45,6 +45,13 @@ def start(title, args, keys):
     return subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
+def require_one_release_of_rapidocr():
+    """The client tests take the newest, and releases differ in what they read."""
+    homes = prepare.install("rapidocr"), runner.PEERS / "ocr"
+    if len(found := {next(home.glob("lib/*/site-packages/rapidocr-*.dist-info")).stem for home in homes}) > 1:
+        sys.exit(f"pdrt and its rivals would run under {' and '.join(sorted(found))}. Update install_peers.sh.")
+
+
 def ask(process, files):
     """Seconds, and the text of each file."""
     print(json.dumps(list(map(str, files))), file=process.stdin, flush=True)
@@ -109,6 +116,8 @@ def main():
     parser.add_argument("--page", type=Path, help="also time a new process to this picture's text")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    if args.drop_in:
+        require_one_release_of_rapidocr()
     files = sorted(file for file in args.pictures.iterdir() if file.suffix in (".jpg", ".png", ".tif"))
     truths = [file.with_suffix(".txt").read_text(encoding="utf-8") for file in files]
     compileall.compile_dir(runner.HERE.parent / "src", quiet=1)  # as pip has done for the rivals
