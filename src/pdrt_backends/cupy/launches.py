@@ -70,14 +70,13 @@ class Arguments:
 
 
 class LaunchList:
-    """It keeps alive all that its kernels touch but the arena: the memory pool knows nothing of graphs."""
+    """It holds only addresses. Its segment keeps the weights and the loaded kernels alive."""
 
     def __init__(self, cupy: Any, arguments: Arguments) -> None:
         self._launch, self._arguments = cupy.cuda.driver.launchKernel, arguments
         self._entries: list[tuple[Any, int, int, int, int]] = []
         self._offsets = np.zeros(0, np.int64)
         """In the table, of each argument of each kernel."""
-        self._held: list[Any] = []
         self.is_capturable = True
 
     def add_kernel(self, call: Call, function: Function) -> None:
@@ -85,7 +84,6 @@ class LaunchList:
         self._entries.append((function.handle, programs, function.threads, function.shared, first))
         slots = self._arguments.slots_of(call) + [self._arguments.slot_of(0)] * toolchain.SCRATCH_POINTERS
         self._offsets = np.append(self._offsets, _SLOT * np.array(slots, np.int64))
-        self._held += call, function
 
     def add_gemm(self, call: Call, gemm: Gemm, weights: Any) -> None:
         slots = self._arguments.slots_of(call)

@@ -20,7 +20,8 @@ _NAMESPACE = "gpu"
 _MAX_DYNAMIC_SHARED_SIZE_BYTES = 8  # in CUfunction_attribute
 _FATAL_STATUSES = {700, *range(714, 720)}
 """Illegal and misaligned addresses and their like. After one, every CUDA call of the process fails."""
-_RIGHT, _CRASHED = b"right", b"crashed"
+_RIGHT = b"right"
+"""Any other verdict on a candidate says what is wrong with it."""
 
 
 class Unusable(Exception):
@@ -91,8 +92,8 @@ class Library:
 
     def _check(self, candidate: Candidate, twin: Twin, arena: Array, run: Callable[[], None]) -> None:
         subject, cuda = candidate.identity, self._cupy.cuda
-        if (verdict := self.recall(subject)) not in (None, _RIGHT):
-            raise Unusable("crashed in an earlier process" if verdict == _CRASHED else verdict.decode())
+        if (verdict := self.recall(subject)) and verdict != _RIGHT:
+            raise Unusable(verdict.decode())
         for kernel in (call.kernel for call in candidate.calls if isinstance(call.kernel, Kernel)):
             self.function(kernel)
         if verdict == _RIGHT:
@@ -105,7 +106,7 @@ class Library:
             except (cuda.driver.CUDADriverError, cuda.runtime.CUDARuntimeError) as error:
                 if error.status not in _FATAL_STATUSES:
                     raise Unusable(f"could not be launched: {error}") from error
-                self.remember(subject, _CRASHED)
+                self.remember(subject, b"crashed in an earlier process")
                 raise InternalError(
                     f"A generated kernel for the {twin.step.op} of {twin.step.origin} crashed ({error}), and CUDA is "
                     "unusable in this process. Start it again: that kernel will be left out. Please report this."

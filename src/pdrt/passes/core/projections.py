@@ -7,6 +7,7 @@ import numpy as np
 from pdrt.graph import Graph, Node, Value
 from pdrt.graph.dims import known
 from pdrt.ops.layers import Layer
+from pdrt.passes.core.linear import parameters_of
 from pdrt.passes.core.rewriting import TOO_COSTLY, Rewriter, Rewritten, Rules
 
 
@@ -20,8 +21,9 @@ def merge_projections(graph: Graph) -> bool:
         if (first := layers[0].node) not in merged:
             if not g.affords(sum(known(each.depth * each.outputs) for each in layers)):
                 return TOO_COSTLY
-            weights = np.concatenate([np.asarray(each.weights.constant) for each in layers], axis=1)
-            bias = np.concatenate([_bias(each) for each in layers])
+            parts = [each for each in map(parameters_of, layers) if each]
+            weights = np.concatenate([each.w for each in parts], axis=1)
+            bias = np.concatenate([each.bias for each in parts])
             merged[first] = g.again(node, node.operands[0], g.constant(weights), g.constant(bias))
         start = sum(each.outputs for each in layers[: layers.index(Layer(node))])
         return g.slice(merged[first], axis=node.outputs[0].rank - 1, start=start, count=Layer(node).outputs)
@@ -47,10 +49,4 @@ def _siblings(graph: Graph) -> dict[Node, list[Layer]]:
 def _projection(value: Value) -> Layer | None:
     while (maker := value.producer) and maker.op in ("reshape", "transpose"):
         value = maker.operands[0]
-    if not maker or maker.op != "matmul" or (layer := Layer(maker)).epilogue or layer.weights.rank != 2:
-        return None
-    return layer if all(each.constant is not None for each in maker.operands[1:]) else None
-
-
-def _bias(layer: Layer) -> np.ndarray:
-    return np.asarray(layer.bias.constant) if layer.bias else np.zeros(known(layer.outputs), layer.result.dtype)
+    return Layer(maker) if maker and maker.op == "matmul" and parameters_of(Layer(maker)) else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,10 +123,8 @@ def matmul(work: Work) -> Iterator[Candidate]:
 
 
 def pointwise_conv(work: Work) -> Iterator[Candidate]:
-    x, w = work.inputs[:2]
-    matrix = w.with_unit_axes(w.shape[-2:])
-    yield from _tilings(work, products.matmul, x, matrix, w.shape[-2])
-    yield from _by_cublas(work, x, matrix)
+    x, w, *others = work.inputs
+    return matmul(replace(work, inputs=[x, w.with_unit_axes(w.shape[-2:]), *others]))
 
 
 def conv(work: Work) -> Iterator[Candidate]:

@@ -11,6 +11,7 @@ from pdrt.ops.fused import Expression
 from pdrt.ops.layout import Pads
 from pdrt_backends.cupy.kernels.code import Code, Span, all_of
 from pdrt_backends.cupy.kernels.expressions import evaluate, finish
+from pdrt_backends.cupy.kernels.rows import REDUCTIONS
 from pdrt_backends.cupy.kernels.windows import Window, weighted
 
 LOWEST = repr(float(np.finfo(np.float32).min))
@@ -23,7 +24,7 @@ def elements(code: Code, out: Operand) -> Span:
     return code.flat(out.shape, 1024 if out.dtype == "float16" else 512)
 
 
-def pixel_and_channel(code: Code, span: Span) -> list[str]:
+def _pixel_and_channel(code: Code, span: Span) -> list[str]:
     return code.coordinates(span.at, (math.prod(span.shape[:-1]), span.shape[-1]))
 
 
@@ -66,7 +67,7 @@ def depthwise(
     **geometry: Any,
 ) -> None:
     span, shape = elements(code, out), w.shape[:-2]
-    pixel, channel = pixel_and_channel(code, span)
+    pixel, channel = _pixel_and_channel(code, span)
     window = Window(code, x, pixel, out.shape[:-1], **geometry)
     source = channel if w.shape[-1] == groups else code.let(f"{channel} // {w.shape[-1] // groups}")
     total = code.let(f"tl.zeros({span.at}.shape, tl.float32)")
@@ -85,7 +86,7 @@ def adaptive_pool(code: Code, out: Operand, x: Operand, *, kind: str, sizes: Sha
     firsts = [code.let(f"{at} * {extent} // {bins}") for at, extent, bins in axes]
     ends = [code.let(f"(({at} + 1) * {extent} + {bins} - 1) // {bins}") for at, extent, bins in axes]
     window = tuple(ceil_divide(extent, bins) + 1 for extent, bins in zip(extents, sizes))
-    neutral, combine = ('float("-inf")', "maximum({}, {})") if kind == "max" else ("0.0", "{} + {}")
+    neutral, combine, _ = REDUCTIONS[kind]
     total = code.let(f"tl.full({span.at}.shape, {neutral}, tl.float32)")
     with code.loop(math.prod(window)) as tap:
         source = [code.let(f"{first} + {step}") for first, step in zip(firsts, code.coordinates(tap, window))]
@@ -109,7 +110,7 @@ def pool(
     counts_padding: bool = False,
 ) -> None:
     span = elements(code, out)
-    pixel, channel = pixel_and_channel(code, span)
+    pixel, channel = _pixel_and_channel(code, span)
     sliding = Window(code, x, pixel, out.shape[:-1], strides, pads, (1,) * len(sizes))
     start = 'float("-inf")' if kind == "max" else "0.0"
     total = code.let(f"tl.full({span.at}.shape, {start}, tl.float32)")
